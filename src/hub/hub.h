@@ -1,0 +1,22 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "simak/request.h"
+
+namespace simak::hub {
+
+enum class Files { tokenizer, all };
+
+enum class Freshness {
+  cached,  ///< A complete cached copy is used without asking the hub.
+  latest,  ///< The hub is asked which commit the revision names now.
+};
+
+/// The folder of `model`, which is a folder itself or a Hugging Face id (`org/name[@revision]`). What an id needs is
+/// downloaded into the standard Hugging Face cache.
+std::filesystem::path locate(const std::string& model, Files files, Freshness freshness,
+                             const DownloadProgress& on_download);
+
+}  // namespace simak::hub

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "text/tokenizer.h"
+
+namespace simak::text {
+
+/// Turns tokens into text as they come, in time that does not grow with the text. Each piece is valid UTF-8 and is
+/// never taken back, and the pieces join to what the tokenizer decodes, cut before the first stop string.
+class Detokenizer {
+ public:
+  /// `context` is the prompt that the text continues, which decides whether it starts with a space. It may be empty.
+  Detokenizer(const Tokenizer& tokenizer, std::span<const Token> context, std::vector<std::string> stops);
+
+  /// The text that is now certain.
+  std::string push(Token token);
+  /// What was held back.
+  std::string finish();
+  /// Whether a stop string has been seen. Nothing more comes then.
+  [[nodiscard]] bool stopped() const;
+};
+
+}  // namespace simak::text

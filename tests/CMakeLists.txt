@@ -1,0 +1,18 @@
+find_package(GTest REQUIRED)
+
+# tests/unit/LAYER/*.cpp becomes the program test_LAYER.
+file(GLOB layers CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/unit unit/*)
+foreach(layer IN LISTS layers)
+  file(GLOB sources CONFIGURE_DEPENDS unit/${layer}/*.cpp)
+  if(sources)
+    add_executable(test_${layer} ${sources})
+    target_link_libraries(test_${layer} PRIVATE simak_${layer} GTest::gmock GTest::gtest_main)
+    target_include_directories(test_${layer} PRIVATE .)
+    target_compile_definitions(test_${layer} PRIVATE SIMAK_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
+    # Tests are many lines that run once: optimising them would double the build's time.
+    target_compile_options(test_${layer} PRIVATE -O0)
+    # conda-forge's gtest needs the prefix's newer libstdc++, which the run path finds.
+    target_link_options(test_${layer} PRIVATE LINKER:--allow-shlib-undefined)
+    add_test(NAME ${layer} COMMAND test_${layer})
+  endif()
+endforeach()
