@@ -26,7 +26,11 @@ using StoredTensors = std::map<std::string, StoredTensor, std::less<>>;
 /// Finds the weights in a model's folder, and reads and checks their headers.
 StoredTensors index_weights(const std::filesystem::path& folder);
 
-/// The values of a floating-point tensor. A vector or a scalar is one row. `name` is for errors.
+/// The same for one file of weights.
+StoredTensors index_weight_file(const std::filesystem::path& path);
+
+/// The values of a floating-point tensor. A vector or a scalar is one row; dimensions after the second join the
+/// columns. `name` is for errors.
 MatrixSource matrix_of(const StoredTensor& tensor, const std::string& name);
 
 }  // namespace simak
