@@ -1,0 +1,104 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "base/tensor.h"
+#include "ops/attention.h"
+#include "ops/descriptors.h"
+
+// The line between the drivers, which divide an op among threads, and the kernels in isa/, which are built once for
+// each instruction set and do one thread's piece.
+
+namespace simak::cpu {
+
+inline constexpr int kPageTokens = 32;
+/// Softmax is taken over blocks of keys at fixed positions, merged in order: the same sums however work is divided.
+inline constexpr int kBlockKeys = 256;
+/// The most queries in one attention task.
+inline constexpr int kTaskQueries = 96;
+/// The most rows and packed columns in one linear task.
+inline constexpr int kTaskRows = 256;
+inline constexpr int kTaskColumns = 128;
+
+/// Some rows of x times some panels of a weight, through the epilogue into y.
+struct LinearTask {
+  const std::byte* encoded;  ///< All of x, from `encode_rows`.
+  int depth;
+  const std::byte* weight;  ///< A gated weight's panels alternate: gate, up.
+  bool gated;
+  const Epilogue* epilogue;
+  Tensor y;  ///< All of it.
+  int first_row, rows;
+  int first_panel, panels;
+  float* sums;  ///< Room for kTaskRows * kTaskColumns.
+};
+
+/// Some queries of one segment and one KV head against some blocks of its keys. The query heads that share the KV head
+/// count as extra queries: query i is row i / group and head i % group.
+struct AttentionTask {
+  const AttentionSpec* spec;
+  Tensor q, y;
+  const std::int32_t* query_pos;  ///< These three and the tensors start at the segment's first row.
+  const std::int32_t* key_lo;
+  const std::int32_t* key_hi;
+  std::byte* const* pages;  ///< The segment's.
+  std::size_t page_offset;  ///< Of this layer and head.
+  int kv_head;
+  int first_query, queries;
+  int first_block, end_block;
+  /// If set, the task has one block and leaves its unmerged result here, `partial_floats` for each query.
+  float* partials;
+  std::byte* scratch;  ///< `attention_scratch` bytes.
+};
+
+/// What depends on how operands are stored. A panel is `panel_columns` rows of a weight, interleaved.
+struct FormatKernels {
+  int panel_columns;
+  int task_rows;  ///< As many as keep a task's part of x in the second-level cache.
+  std::size_t (*panel_bytes)(int depth);
+  void (*pack_column)(const float* values, int depth, std::byte* panel, int column);
+  void (*unpack_column)(const std::byte* panel, int column, int depth, float scale, const float* residual, float* y);
+  std::size_t (*encoded_bytes)(int rows, int depth);
+  void (*encode_rows)(Tensor x, int first, int count, std::byte* encoded);
+  void (*linear)(const LinearTask& task);
+  /// Runs the micro-kernel on operands in the first-level cache, and returns how many flops that was.
+  double (*exercise)(int repeats);
+
+  std::size_t (*head_page_bytes)(int dim);
+  void (*store_kv)(const float* key, const float* value, int dim, std::byte* head_page, int slot);
+  void (*copy_kv)(const std::byte* from, std::byte* to, int dim, int tokens);
+  std::size_t (*attention_scratch)(int dim);
+  int (*partial_floats)(int dim);
+  void (*attend)(const AttentionTask& task);
+  /// Finishes a task whose blocks were done apart. `partials` has theirs, one after the other.
+  void (*merge_partials)(const AttentionTask& task);
+};
+
+struct Kernels {
+  const char* isa;
+  FormatKernels f32;
+  FormatKernels half;  ///< 16 bits a value.
+
+  void (*norm)(const float* x, int count, const NormSpec& spec, const float* residual, float* y);
+  void (*rotate)(float* x, const float* rotation, int half);
+  /// NaN if any value is NaN.
+  float (*maximum)(const float* x, int count);
+  /// The sum of exp((x - peak) / temperature).
+  float (*sum_exp)(const float* x, int count, float peak, float temperature);
+  void (*subtract)(float* x, int count, float amount);
+  /// The first index from `first` on whose value is above `floor`, or `count`.
+  int (*find_above)(const float* x, int first, int count, float floor);
+  /// Reads the bytes as a product streams a weight. The result only keeps the reads from being optimised away.
+  float (*read_through)(const std::byte* memory, std::size_t bytes);
+};
+
+/// The kernels that this processor can run, the best first.
+std::vector<const Kernels*> available_kernels();
+
+/// The best that is no better than `cap`, which is empty or a value of SIMAK_ISA.
+const Kernels& best_kernels(std::string_view cap);
+
+}  // namespace simak::cpu

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "base/tensor.h"
+
+namespace simak {
+
+/// Integers on the host, such as token ids or row numbers.
+using Ints = std::span<const std::int32_t>;
+
+enum class Act { none, relu, gelu_erf, gelu_tanh, silu, tanh, softcap };
+
+/// What `linear` does to its sums: y = residual + scale * gate(act(x W^T + bias)).
+struct Epilogue {
+  Tensor bias;  ///< Optional: one row, with a value for each row of W.
+  Act act = Act::none;
+  float act_param = 0;  ///< The soft cap c, in c * tanh(x / c).
+  float scale = 1;
+  Tensor residual;  ///< Optional. It may be the output itself.
+};
+
+struct PackOptions {
+  bool gated = false;  ///< The rows are the gate's and then as many more: the output is act(gate) * up, half as wide.
+  bool exact = false;  ///< Keep float32 in every precision. For small tables and heads.
+};
+
+/// A matrix [outputs, inputs] in a backend's own layout and number format.
+struct PackedWeight {
+  virtual ~PackedWeight() = default;
+
+  int inputs = 0;
+  int outputs = 0;  ///< The width of the result: half of the rows if it is gated.
+  std::size_t bytes = 0;
+};
+
+enum class NormKind {
+  rms,    ///< x / sqrt(mean(x^2) + epsilon)
+  layer,  ///< The same, after taking away the mean.
+  unit,   ///< x / max(|x|, epsilon)
+};
+
+struct NormSpec {
+  NormKind kind = NormKind::rms;
+  float epsilon = 0;
+  Tensor weight;  ///< Optional: one row.
+  Tensor bias;    ///< Optional: one row.
+};
+
+enum class PoolMode {
+  first,
+  last,
+  max,
+  mean,
+  mean_sqrt_length,  ///< The sum, over the root of the number of rows.
+  weighted_mean,     ///< The row at position p has the weight p + 1.
+};
+
+}  // namespace simak
