@@ -1,0 +1,15 @@
+#pragma once
+
+#include "arguments.h"
+
+// One function for each command, in commands/. It declares its arguments, parses them, and returns the exit status.
+namespace simak::cli {
+
+int run_generate(Arguments& arguments);
+int run_score(Arguments& arguments);
+int run_embed(Arguments& arguments);
+int run_tokenize(Arguments& arguments);
+int run_pull(Arguments& arguments);
+int run_bench(Arguments& arguments);
+
+}  // namespace simak::cli

@@ -1,0 +1,60 @@
+#include "json_writer.h"
+
+#include <fmt/compile.h>
+
+#include <array>
+
+namespace simak::cli {
+namespace {
+
+template <class T>
+void append_shortest(std::string& out, T value) {
+  std::array<char, 32> digits;
+  const char* end = fmt::format_to(digits.data(), FMT_COMPILE("{}"), value);
+  out.append(digits.data(), static_cast<std::size_t>(end - digits.data()));
+}
+
+}  // namespace
+
+void append_number(std::string& out, std::int64_t value) { append_shortest(out, value); }
+void append_number(std::string& out, float value) { append_shortest(out, value); }
+void append_number(std::string& out, double value) { append_shortest(out, value); }
+
+void JsonWriter::key(std::string_view name) {
+  if (out_.back() != '{') out_ += ',';
+  put_string(name);
+  out_ += ':';
+}
+
+void JsonWriter::raw_field(std::string_view name, std::string_view json) {
+  key(name);
+  out_ += json;
+}
+
+void JsonWriter::put_string(std::string_view text) {
+  out_ += '"';
+  for (const char c : text) {
+    if (c == '"' || c == '\\' || c == '\n') {
+      out_ += '\\';
+      out_ += c == '\n' ? 'n' : c;
+    } else if (static_cast<unsigned char>(c) < 0x20) {
+      out_ += fmt::format("\\u{:04x}", static_cast<int>(c));
+    } else {
+      out_ += c;
+    }
+  }
+  out_ += '"';
+}
+
+void JsonWriter::put(const Usage& usage) {
+  put([&](JsonWriter& object) {
+    object.field("prompt_tokens", usage.prompt_tokens).field("cached_tokens", usage.cached_tokens);
+    object.field("completion_tokens", usage.completion_tokens).field("truncated_tokens", usage.truncated_tokens);
+  });
+}
+
+void JsonWriter::put(const Timings& timings) {
+  put([&](JsonWriter& object) { object.field("first_token", timings.first_token).field("total", timings.total); });
+}
+
+}  // namespace simak::cli

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <memory>
+#include <nlohmann/json_fwd.hpp>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "simak/request.h"
+
+namespace simak::cli {
+
+/// One input: a text, or an object of a JSON Lines file. What is wrong with it is thrown as `Error` when a command asks
+/// for the part concerned, so a field that the command does not use may hold anything.
+class Record {
+ public:
+  static Record from_text(std::string text);
+  static Record from_json(std::string_view line);
+  /// A line that cannot be an input, and why.
+  static Record faulty(std::string problem);
+
+  [[nodiscard]] bool is_text() const { return !object_; }
+  /// Whether this is a JSON object with a field that holds an input.
+  [[nodiscard]] bool has_input_field() const;
+  [[nodiscard]] bool has(const char* field) const;
+  /// The `id` field as JSON text. Empty if there is none.
+  [[nodiscard]] std::string id() const;
+
+  /// The line's text, or its `text` field.
+  [[nodiscard]] std::string text() const;
+  /// The same, or the `token_ids` field.
+  [[nodiscard]] Input input() const;
+  /// Whichever of the two fields is there.
+  [[nodiscard]] std::optional<Input> input(const char* text_field, const char* ids_field) const;
+  /// The `messages` field, which stands in place of an input.
+  [[nodiscard]] std::optional<std::vector<Message>> messages() const;
+
+ private:
+  [[nodiscard]] const nlohmann::json* find(const char* field) const;
+  void refuse_both(const char* one, const char* other) const;
+
+  std::string text_;
+  std::string problem_;
+  std::shared_ptr<const nlohmann::json> object_;
+};
+
+}  // namespace simak::cli

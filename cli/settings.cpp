@@ -1,0 +1,118 @@
+#include "settings.h"
+
+#include <cctype>
+#include <cmath>
+#include <string_view>
+
+#include "terminal.h"
+
+namespace simak::cli {
+namespace {
+
+/// "512M", "1.5GB" or "2GiB": all units are powers of 1024.
+std::size_t parse_size(const std::string& text) {
+  double value = 0;
+  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  std::string unit = stop;
+  for (char& c : unit) c = static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
+  if (const auto at = unit.empty() ? std::string::npos : std::string_view("KMGT").find(unit[0]);
+      at != std::string::npos) {
+    value *= std::pow(1024.0, static_cast<double>(at + 1));
+    unit.erase(0, unit.ends_with("IB") ? 2 : 1);
+  }
+  if (error != std::errc{} || !(unit.empty() || unit == "B") || !(value >= 1 && value < 0x1p62)) {
+    throw UsageError("a size such as 512M or 2G");
+  }
+  return static_cast<std::size_t>(value);
+}
+
+Precision parse_precision(const std::string& text) {
+  if (text == "int8" || text == "int4") {
+    throw Error(ErrorCode::unsupported, "--precision " + text + " is not supported; use bf16 or f32");
+  }
+  if (text != "f32" && text != "bf16") throw UsageError("f32|bf16");
+  return text == "f32" ? Precision::f32 : Precision::bf16;
+}
+
+void check_device(const std::string& text) {
+  if (text == "cuda") throw Error(ErrorCode::unsupported, "--device cuda is not supported; use cpu");
+  if (text != "cpu") throw UsageError("cpu");
+}
+
+}  // namespace
+
+void add_model(Arguments& arguments, Settings& settings) {
+  arguments.positional("MODEL", settings.model, "A folder, or a Hugging Face id: org/name[@revision]");
+}
+
+void add_inputs(Arguments& arguments, Settings& settings) {
+  IoSettings& io = settings.io;
+  arguments.positionals("TEXT", io.texts, "Inputs. Without these or --input, standard input is read");
+  arguments.group("INPUT AND OUTPUT");
+  arguments.text("--input", "FILE", io.input, "One text a line, or JSON Lines; - is standard input");
+  arguments.choice<InputFormat>("--input-format", io.input_format,
+                                {{"text", InputFormat::text}, {"jsonl", InputFormat::jsonl}},
+                                "How to read the lines (default: by the file's name or first line)");
+}
+
+void add_output(Arguments& arguments, Settings& settings) {
+  arguments.group("INPUT AND OUTPUT");
+  arguments.text("--output", "FILE", settings.io.output, "Write results here; the file appears when it is complete");
+  arguments.flag("--json", settings.io.json, "Print one JSON object for each result");
+}
+
+void add_engine(Arguments& arguments, Settings& settings) {
+  Options& engine = settings.engine;
+  arguments.group("ENGINE");
+  arguments.option(
+      "--precision", "f32|bf16", [&engine](const std::string& text) { engine.precision = parse_precision(text); },
+      "Precision of the weights (default: bf16)");
+  arguments.option("--device", "cpu", check_device, "Where the model runs");
+  arguments.number<int>("--threads", engine.threads, {1, 1024}, "Default: all the cores that the process may use");
+  arguments.option(
+      "--kv-memory", "SIZE", [&engine](const std::string& text) { engine.kv_bytes = parse_size(text); },
+      "Limit of the KV cache, such as 2G (default: half of the free memory)");
+  arguments.number<int>("--step-tokens", engine.step_tokens, {1, 65536}, "Tokens in one forward pass (default: 512)");
+}
+
+void add_common(Arguments& arguments, Settings& settings) {
+  add_model(arguments, settings);
+  add_inputs(arguments, settings);
+  arguments.flag("--truncate", settings.truncate, "Cut an input that is too long, instead of refusing it");
+  add_output(arguments, settings);
+  add_engine(arguments, settings);
+  arguments.flag("--no-prefix-reuse", settings.engine.reuse_prefixes, "Compute prefixes again that inputs share", false);
+}
+
+void add_generation(Arguments& arguments, GenerateRequest& request) {
+  arguments.group("GENERATION (defaults come from the model's generation_config.json)");
+  arguments.text("--system", "TEXT", request.system, "System message of the chat template");
+  arguments.flag("--raw", request.raw, "Continue the text as it is, with no chat template");
+  arguments.number<int>("--max-tokens", request.max_tokens, {1}, "At most this many new tokens");
+  arguments.number<int>("--min-tokens", request.min_tokens, {0}, "No end token before this many new tokens");
+  arguments.texts("--stop", "TEXT", request.stop, "End before this text; may be given many times");
+  arguments.number<float>("--temperature", request.temperature, {0}, "0 is greedy");
+  arguments.number<int>("--top-k", request.top_k, {0}, "Sample from the N likeliest tokens; 0 keeps all");
+  arguments.number<float>("--top-p", request.top_p, {0, 1}, "Sample from the likeliest tokens that add up to X");
+  arguments.number<float>("--min-p", request.min_p, {0, 1}, "Drop tokens below X times the likeliest one");
+  arguments.number<std::uint64_t>("--seed", request.seed, {}, "Make sampling repeatable");
+  arguments.number<float>("--repetition-penalty", request.repetition_penalty, {0}, "Above 1 discourages repeats");
+  arguments.number<float>("--presence-penalty", request.presence_penalty, {},
+                          "Taken once from the logit of a token that has been generated");
+  arguments.number<float>("--frequency-penalty", request.frequency_penalty, {}, "The same, for each time that it was");
+  arguments.number<int>("--no-repeat-ngram", request.no_repeat_ngram, {0}, "Never repeat N tokens in a row");
+  arguments.number<int>("--beams", request.beams, {1}, "Width of the beam search");
+  arguments.number<float>("--length-penalty", request.length_penalty, {}, "A beam's score is divided by length^X");
+  arguments.choice<EarlyStopping>(
+      "--early-stopping", request.early_stopping,
+      {{"true", EarlyStopping::at_once}, {"false", EarlyStopping::heuristic}, {"never", EarlyStopping::never}},
+      "When beam search ends, as in transformers");
+}
+
+Engine open_engine(const Settings& settings) {
+  Options options = settings.engine;
+  options.on_download = download_progress();
+  return Engine(settings.model, options);
+}
+
+}  // namespace simak::cli

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "arguments.h"
+#include "simak/engine.h"
+
+namespace simak::cli {
+
+enum class InputFormat { text, jsonl };
+
+/// Where a command's inputs come from and its results go.
+struct IoSettings {
+  std::vector<std::string> texts;
+  std::optional<std::string> input;
+  std::optional<InputFormat> input_format;
+  std::optional<std::string> output;
+  bool json = false;
+};
+
+/// The options that commands share.
+struct Settings {
+  std::string model;
+  IoSettings io;
+  Options engine;
+  bool truncate = false;
+};
+
+// Each of these declares one set of options.
+void add_model(Arguments& arguments, Settings& settings);
+void add_inputs(Arguments& arguments, Settings& settings);
+void add_output(Arguments& arguments, Settings& settings);
+void add_engine(Arguments& arguments, Settings& settings);
+/// All of the above and --truncate: what a command needs that runs a model over inputs.
+void add_common(Arguments& arguments, Settings& settings);
+void add_generation(Arguments& arguments, GenerateRequest& request);
+
+/// Loads the model, with a progress bar if it has to be downloaded.
+Engine open_engine(const Settings& settings);
+
+}  // namespace simak::cli
