@@ -4,6 +4,7 @@ import functools
 import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,10 @@ TOKENIZER_FILES = ["*.json", "*.txt", "*.jinja", "*.model", "*.spm"]
 MODEL_FILES = [*TOKENIZER_FILES, "model*.safetensors", "*_Dense/*.safetensors"]
 OTHER_RUNTIMES = ["onnx/*", "openvino/*", "coreml/*", "runs/*"]
 REFUSALS = {401, 403, 404}
+
+# The tests measure with the functions that the references were recorded with.
+sys.path.append(str(ROOT / "tests/reference"))
+pytest.register_assert_rewrite("agreement")
 
 real_model_tests_run = []
 
