@@ -16,3 +16,8 @@ foreach(layer IN LISTS layers)
     add_test(NAME ${layer} COMMAND test_${layer})
   endif()
 endforeach()
+
+# The program that e2e/test_chat_template.py drives.
+add_executable(render_chat tools/render_chat.cpp)
+target_link_libraries(render_chat PRIVATE simak_text)
+target_compile_options(render_chat PRIVATE -O0)

@@ -32,9 +32,21 @@ struct Options {
   DownloadProgress on_download;
 };
 
+/// An assistant's request to run a tool.
+struct ToolCall {
+  std::string id;
+  std::string name;
+  std::string arguments;  ///< A JSON object. Empty stands for {}.
+};
+
+/// One turn of a conversation. Empty fields after `content` are left out of what the chat template sees.
 struct Message {
   std::string role;
   std::string content;
+  std::vector<ToolCall> tool_calls;
+  std::string tool_call_id;  ///< Of a tool's result: the call that it answers.
+  std::string name;          ///< Of the tool or the speaker.
+  std::string reasoning;     ///< What an assistant thought before it answered.
 };
 
 /// Text, or token ids that are used exactly as they are.
