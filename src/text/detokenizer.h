@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "text/decoder.h"
 #include "text/tokenizer.h"
 
 namespace simak::text {
@@ -21,6 +22,16 @@ class Detokenizer {
   std::string finish();
   /// Whether a stop string has been seen. Nothing more comes then.
   [[nodiscard]] bool stopped() const;
+
+ private:
+  [[nodiscard]] bool tentative_text_stops() const;
+  bool cut_at_stop();
+
+  const Pipeline* pipeline_;
+  DecodeStream stream_;
+  std::vector<std::string> stops_;
+  std::string held_;  ///< Text that may be the start of a stop string.
+  bool stopped_ = false;
 };
 
 }  // namespace simak::text

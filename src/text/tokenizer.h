@@ -38,7 +38,11 @@ struct EncodeOptions {
   std::optional<int> max_tokens;
   /// Sorted parts of the (first) text that users wrote. A special token that overlaps one stays text.
   std::span<const ByteRange> plain;
+  /// For a model that `has_languages`: the text's language. The default is that of tokenizer_config.json.
+  std::optional<std::string> language;
 };
+
+struct Pipeline;
 
 /// Immutable, so any thread may use it. Text that is not valid UTF-8 is a `bad_request` that names the byte.
 class Tokenizer {
@@ -61,9 +65,14 @@ class Tokenizer {
   /// `model_max_length`, unless it is absent or stands for "no limit".
   [[nodiscard]] std::optional<int> max_length() const;
 
+  /// Whether texts are marked with their language, as for mBART, M2M100 and NLLB.
+  [[nodiscard]] bool has_languages() const;
+  /// The token that stands for a language. An unknown one is a `bad_request` that lists some of the model's codes.
+  [[nodiscard]] Token language_id(std::string_view language) const;
+
  private:
-  struct Parts;
-  std::unique_ptr<const Parts> parts_;
+  friend class Detokenizer;
+  std::unique_ptr<const Pipeline> pipeline_;
 };
 
 }  // namespace simak::text
