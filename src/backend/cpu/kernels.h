@@ -22,6 +22,8 @@ inline constexpr int kTaskQueries = 96;
 /// The most rows and packed columns in one linear task.
 inline constexpr int kTaskRows = 256;
 inline constexpr int kTaskColumns = 128;
+/// How many bytes ahead of a streamed read memory is fetched.
+inline constexpr int kStreamLead = 2048;
 
 /// Some rows of x times some panels of a weight, through the epilogue into y.
 struct LinearTask {

@@ -1,0 +1,139 @@
+#include "backend/cpu/cpu_backend.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+#include <cstring>
+
+#include "backend/cpu/attention.h"
+#include "backend/cpu/linear.h"
+#include "backend/cpu/machine_limits.h"
+#include "backend/cpu/select.h"
+#include "base/machine.h"
+
+namespace simak::cpu {
+namespace {
+
+/// Rows start on cache lines, and an odd number of them apart, so that a column does not fall into one cache set.
+int stride_for(int columns) { return 16 * (ceil_div(columns, 16) | 1); }
+
+float pool_weight(PoolMode mode, int position) {
+  return mode == PoolMode::weighted_mean ? static_cast<float>(position + 1) : 1;
+}
+
+class CpuBackend final : public Backend {
+ public:
+  CpuBackend(const Kernels& kernels, Precision precision, int threads)
+      : workers_(kernels, threads), format_(precision == Precision::f32 ? kernels.f32 : kernels.half) {}
+
+  [[nodiscard]] DeviceInfo info() const override {
+    return {fmt::format("cpu ({})", workers_.kernels.isa), workers_.pool.size(), kPageTokens};
+  }
+  [[nodiscard]] std::uint64_t free_memory() const override { return available_memory(); }
+  MachineLimits measure_limits() override { return cpu::measure_limits(workers_, format_); }
+
+  // The first free block, so that a layer gets the memory that the last one left in the cache.
+  Buffer allocate(int rows, int columns) override {
+    auto block = std::ranges::find_if(blocks_, [](const auto& candidate) { return candidate.use_count() == 1; });
+    if (block == blocks_.end()) block = blocks_.insert(block, std::make_shared<Scratch>());
+    const int stride = stride_for(columns);
+    auto* data = reinterpret_cast<float*>((*block)->at_least(sizeof(float) * std::max(rows, 1) * stride));
+    return {{data, rows, columns, stride}, *block};
+  }
+
+  Buffer upload(std::span<const float> values, int rows) override {
+    const Memory memory = allocate_memory(values.size_bytes());
+    const int columns = static_cast<int>(values.size() / rows);
+    std::memcpy(memory.get(), values.data(), values.size_bytes());
+    return {{reinterpret_cast<float*>(memory.get()), rows, columns, columns}, memory};
+  }
+
+  std::vector<float> download(Tensor x) override {
+    std::vector<float> values;
+    values.reserve(static_cast<std::size_t>(x.rows) * x.columns);
+    for (int row = 0; row < x.rows; ++row) values.insert(values.end(), x.row(row), x.row(row) + x.columns);
+    return values;
+  }
+
+  std::shared_ptr<const PackedWeight> pack(const MatrixSource& matrix, PackOptions options) override {
+    return cpu::pack(workers_, weights_, options.exact ? workers_.kernels.f32 : format_, matrix, options.gated);
+  }
+
+  std::unique_ptr<KvStore> kv_store(int layers, Heads heads) override { return make_kv_store(format_, layers, heads); }
+
+  void embed(const PackedWeight& table, Ints ids, float scale, Tensor residual, Tensor y) override {
+    cpu::embed(workers_, table, ids, scale, residual, y);
+  }
+
+  void norm(Tensor x, const NormSpec& spec, Tensor residual, Tensor y) override {
+    workers_.for_each(x.rows, x.columns, [&](int row, int /*thread*/) {
+      workers_.kernels.norm(x.row(row), x.columns, spec, residual ? residual.row(row) : nullptr, y.row(row));
+    });
+  }
+
+  void linear(Tensor x, const PackedWeight& weight, const Epilogue& epilogue, Tensor y) override {
+    cpu::linear(workers_, x, weight, epilogue, y);
+  }
+
+  void gather_rows(Tensor x, Ints rows, Tensor y) override {
+    workers_.for_each(y.rows, y.columns,
+                      [&](int row, int /*thread*/) { std::copy_n(x.row(rows[row]), y.columns, y.row(row)); });
+  }
+
+  void pool(Tensor x, PoolMode mode, int first_position, Tensor y) override {
+    if (mode == PoolMode::first || mode == PoolMode::last) {
+      std::copy_n(x.row(mode == PoolMode::first ? 0 : x.rows - 1), x.columns, y.data);
+      return;
+    }
+    std::fill_n(y.data, x.columns, mode == PoolMode::max ? -INFINITY : 0);
+    float weights = 0;
+    for (int row = 0; row < x.rows; ++row) {
+      const float weight = pool_weight(mode, first_position + row);
+      weights += weight;
+      std::transform(y.data, y.data + x.columns, x.row(row), y.data, [=](float total, float value) {
+        return mode == PoolMode::max ? std::max(value, total) : total + weight * value;
+      });
+    }
+    if (mode == PoolMode::max) return;
+    const float divisor = mode == PoolMode::mean_sqrt_length ? std::sqrt(weights) : weights;
+    for (int i = 0; i < x.columns; ++i) y.data[i] /= divisor;
+  }
+
+  void prepare_qkv(const QkvSpec& spec, Tensor q, Tensor k, Tensor v, KvLayer kv, Ints slots) override {
+    cpu::prepare_qkv(workers_, spec, q, k, v, kv, slots);
+  }
+
+  std::unique_ptr<AttentionPlan> plan(const AttentionLayout& layout, Heads heads) override {
+    return plan_attention(layout, heads, workers_.pool.size());
+  }
+
+  void attention(const AttentionPlan& plan, const AttentionSpec& spec, Tensor q, KvLayer kv, Tensor y) override {
+    cpu::attention(workers_, plan, spec, q, kv, y);
+  }
+
+  void copy_pages(KvStore& store, std::span<const PageCopy> copies) override {
+    cpu::copy_pages(workers_, store, copies);
+  }
+
+  std::vector<Selected> select(Tensor logits, std::span<const Selection> selections) override {
+    std::vector<Selected> selected(logits.rows);
+    workers_.for_each(logits.rows, logits.columns, [&](int row, int /*thread*/) {
+      selected[row] = cpu::select(workers_.kernels, std::span(logits.row(row), logits.columns), selections[row]);
+    });
+    return selected;
+  }
+
+ private:
+  Workers workers_;
+  const FormatKernels& format_;
+  Slabs weights_;
+  std::vector<std::shared_ptr<Scratch>> blocks_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_backend(const Kernels& kernels, Precision precision, int threads) {
+  return std::make_unique<CpuBackend>(kernels, precision, threads);
+}
+
+}  // namespace simak::cpu

@@ -1,0 +1,89 @@
+#pragma once
+
+#include "backend/cpu/isa/formats.h"
+
+// isa/tile_instructions.h, or the tests' model of it.
+#include SIMAK_TILE_INSTRUCTIONS
+
+namespace simak::cpu {
+namespace {
+
+/// bfloat16 on AMX tiles: up to 32 rows by 32 columns, as four tiles of sums. Tiles always have 16 rows, so buffers
+/// are padded to that; what the extra rows hold reaches no other row.
+struct Bfloat16 {
+  static constexpr int kPanel = 32;
+  static constexpr int kRows = 32;
+  static constexpr int kTaskRows = 256;
+  static constexpr int kBlock = 512;
+  static constexpr int kPack = 2;
+  static constexpr int kStep = 32;
+  static constexpr bool kScaled = false;
+
+  /// Keeps the calling thread's tiles configured.
+  struct Session {
+    Session() {
+      struct alignas(64) Config {
+        std::uint8_t palette = 1;
+        std::uint8_t reserved[15] = {};
+        std::uint16_t row_bytes[16] = {64, 64, 64, 64, 64, 64, 64, 64};
+        std::uint8_t rows[16] = {16, 16, 16, 16, 16, 16, 16, 16};
+      };
+      static constexpr Config kConfig;
+      tile_configure(kConfig);
+    }
+    Session(const Session&) = delete;
+    Session& operator=(const Session&) = delete;
+    ~Session() { tile_release(); }
+  };
+
+  static HWY_INLINE void multiply(int rows, const RowBlock<Bfloat16>* a, const Columns& b, Sums c, Lookahead& next) {
+    rows > 16 ? tiles<true>(a, b, c, next) : tiles<false>(a, b, c, next);
+  }
+
+  static HWY_INLINE void narrow(Floats low, Floats high, Word* words) {
+    const hn::Repartition<hwy::bfloat16_t, FloatTag> both;
+    hn::StoreU(hn::OrderedDemote2To(both, low, high), both, reinterpret_cast<hwy::bfloat16_t*>(words));
+  }
+  static HWY_INLINE Floats widen(const Word* words) {
+    const hn::Rebind<hwy::bfloat16_t, FloatTag> half;
+    return hn::PromoteTo(kFloats, hn::LoadU(half, reinterpret_cast<const hwy::bfloat16_t*>(words)));
+  }
+
+ private:
+  enum Tile { kTopLeft, kTopRight, kBottomLeft, kBottomRight, kTop, kBottom, kLeft, kRight };
+
+  template <bool kTall, class Action>
+  static HWY_INLINE void for_sums(Sums c, Action action) {
+    action.template operator()<kTopLeft>(c.data);
+    action.template operator()<kTopRight>(c.data + 16);
+    if constexpr (kTall) {
+      action.template operator()<kBottomLeft>(c.data + 16 * c.stride);
+      action.template operator()<kBottomRight>(c.data + 16 * c.stride + 16);
+    }
+  }
+
+  template <bool kTall, class Row>
+  static void tiles(const Row* a, const Columns& b, Sums c, Lookahead& next) {
+    const std::ptrdiff_t sums_stride = c.stride * sizeof(float);
+    for_sums<kTall>(c, [&]<int T>(float* sums) { c.accumulate ? tile_load<T>(sums, sums_stride) : tile_zero<T>(); });
+    for (int word = 0; word < b.words; word += 16) {
+      const Word* w = b.parts[word / b.part_words] + word % b.part_words * kPanel;
+      tile_load<kTop>(a[0].words + word, sizeof *a);
+      tile_load<kLeft>(w, kPanel * sizeof(Word));
+      tile_dot_bf16<kTopLeft, kTop, kLeft>();
+      tile_load<kRight>(w + 16, kPanel * sizeof(Word));
+      tile_dot_bf16<kTopRight, kTop, kRight>();
+      if constexpr (kTall) {
+        tile_load<kBottom>(a[16].words + word, sizeof *a);
+        tile_dot_bf16<kBottomLeft, kBottom, kLeft>();
+        tile_dot_bf16<kBottomRight, kBottom, kRight>();
+      }
+      for (int offset = 0; offset < 4 * next.pace; offset += 64) __builtin_prefetch(next.address + offset, 0, 2);
+      next.address += 4 * next.pace;
+    }
+    for_sums<kTall>(c, [&]<int T>(float* sums) { tile_store<T>(sums, sums_stride); });
+  }
+};
+
+}  // namespace
+}  // namespace simak::cpu

@@ -1,0 +1,260 @@
+#pragma once
+
+// How the operands of a product are stored, and the micro-kernel that multiplies them. Weights, keys and values all go
+// through it. An operand is a run of 32-bit words, each holding one float32 or two 16-bit values.
+
+#include <cstring>
+
+#include "backend/cpu/isa/vectors.h"
+
+namespace simak::cpu {
+namespace {
+
+using Word = std::uint32_t;
+
+/// One row of the left operand, for one block of the depth. Its odd size spreads rows over the cache's sets.
+template <class Format>
+struct alignas(64) RowBlock {
+  Word words[Format::kBlock / Format::kPack];
+  float scale;
+};
+
+/// The right operand: `words` steps of the depth, each with a word for every column of a panel. It may be in several
+/// parts, of `part_words` steps each.
+struct Columns {
+  const Word* const* parts;
+  int part_words;
+  int words;
+};
+
+/// Memory to fetch during a product, `pace` bytes for each four steps of the depth.
+struct Lookahead {
+  const std::byte* address;
+  int pace;
+};
+
+/// Where a product goes: rows of a panel's width.
+struct Sums {
+  float* data;
+  int stride;
+  bool accumulate;
+};
+
+/// The micro-kernel for vector registers: up to kRows rows by two vectors of columns.
+template <class Format>
+struct VectorTiles {
+  static constexpr int kPanel = 2 * kLanes;
+  static constexpr int kRows = HWY_TARGET <= HWY_AVX3 ? 12 : 6;
+  static constexpr int kTaskRows = 96;
+  static constexpr int kBlock = 256;
+  struct Session {};
+
+  template <int Rows = kRows>
+  static HWY_INLINE void multiply(int rows, const RowBlock<Format>* a, const Columns& b, Sums c, Lookahead& next) {
+    if constexpr (Rows > 1) {
+      if (rows < Rows) return multiply<Rows - 1>(rows, a, b, c, next);
+    }
+    tile<Rows>(a, b, c, next);
+  }
+
+ private:
+  template <int Rows>
+  static HWY_NOINLINE void tile(const RowBlock<Format>* a, const Columns& b, Sums c, Lookahead& next) {
+    typename Format::Accumulator left[Rows];
+    typename Format::Accumulator right[Rows];
+    const std::byte* ahead = next.address;
+    const int pace = next.pace;
+    const Word* x = a->words;
+    const Word* const* part = b.parts;
+    for (int remaining = b.words; remaining > 0; remaining -= b.part_words) {
+      const Word* w = *part++;
+      for (const Word* end = x + std::min(remaining, b.part_words); x != end; x += 4, w += 4 * kPanel, ahead += pace) {
+#pragma GCC unroll 4
+        for (int step = 0; step < 4; ++step) {
+          for (int line = round_up(step * kPanel, 16); line < (step + 1) * kPanel; line += 16) {
+            __builtin_prefetch(ahead + line * sizeof(Word));
+          }
+          const auto w_left = Format::columns(w + step * kPanel);
+          const auto w_right = Format::columns(w + step * kPanel + kLanes);
+#pragma GCC unroll 12
+          for (int row = 0; row < Rows; ++row) {
+            const auto value = Format::broadcast(x + row * (sizeof *a / sizeof(Word)) + step);
+            left[row].add(value, w_left);
+            right[row].add(value, w_right);
+          }
+        }
+      }
+    }
+    next.address = ahead;
+#pragma GCC unroll 12
+    for (int row = 0; row < Rows; ++row) {
+      float* sums = c.data + row * c.stride;
+      store(left[row].result(a[row].scale, c.accumulate ? load(sums) : zeros()), sums);
+      store(right[row].result(a[row].scale, c.accumulate ? load(sums + kLanes) : zeros()), sums + kLanes);
+    }
+  }
+};
+
+struct Float32 : VectorTiles<Float32> {
+  static constexpr int kPack = 1;
+  static constexpr int kStep = 4;  ///< The depth is padded to a multiple of this.
+  static constexpr bool kScaled = false;
+
+  static HWY_INLINE Floats columns(const Word* words) { return load(reinterpret_cast<const float*>(words)); }
+  static HWY_INLINE Floats broadcast(const Word* word) { return splat(*reinterpret_cast<const float*>(word)); }
+  struct Accumulator {
+    Floats sum = zeros();
+    HWY_INLINE void add(Floats a, Floats b) { sum = hn::MulAdd(a, b, sum); }
+    [[nodiscard]] HWY_INLINE Floats result(float /*scale*/, Floats before) const { return before + sum; }
+  };
+
+  /// Writes the words for two vectors of values.
+  static HWY_INLINE void narrow(Floats low, Floats high, Word* words) {
+    store(low, reinterpret_cast<float*>(words));
+    store(high, reinterpret_cast<float*>(words) + kLanes);
+  }
+  static HWY_INLINE Floats widen(const Word* words) { return columns(words); }
+};
+
+/// 16-bit fixed point, for processors with no matrix unit: they multiply these twice as fast as float32, and bfloat16
+/// no faster. Each block is scaled to a Euclidean length of at most kLength, so by the Cauchy-Schwarz inequality no
+/// dot product leaves 32 bits. Values round to about 1e-4 of the block's RMS, against 2e-3 in bfloat16.
+struct Fixed16 : VectorTiles<Fixed16> {
+  static constexpr int kPack = 2;
+  static constexpr int kStep = 8;
+  static constexpr bool kScaled = true;
+  static constexpr float kLength = 32700;
+  /// For values that are scaled one key at a time: a block of them is no longer than 16 * 4095 < 2^31 / kLength.
+  static constexpr float kValuePeak = 4095;
+
+  static constexpr hn::Repartition<std::int16_t, FloatTag> kShorts{};
+  using Shorts = hn::Vec<decltype(kShorts)>;
+  using Ints = hn::Vec<decltype(kInts)>;
+
+  static HWY_INLINE Shorts columns(const Word* words) {
+    return hn::LoadU(kShorts, reinterpret_cast<const std::int16_t*>(words));
+  }
+  static HWY_INLINE Shorts broadcast(const Word* word) { return hn::BitCast(kShorts, Float32::broadcast(word)); }
+  struct Accumulator {
+    Ints sum = hn::Zero(kInts);
+    Ints spare = hn::Zero(kInts);  // Only Arm uses it.
+    HWY_INLINE void add(Shorts a, Shorts b) {
+      sum = hn::ReorderWidenMulAccumulate(kInts, a, b, sum, spare);
+#if HWY_ARCH_X86 && HWY_TARGET != HWY_EMU128
+      asm("" : "+v"(sum.raw));  // Keeps the compiler from regrouping the sums, for which it has too few registers.
+#endif
+    }
+    [[nodiscard]] HWY_INLINE Floats result(float scale, Floats before) const {
+      return hn::MulAdd(hn::ConvertTo(kFloats, hn::RearrangeToOddPlusEven(sum, spare)), splat(scale), before);
+    }
+  };
+
+  static HWY_INLINE void narrow(Floats low, Floats high, Word* words) {
+    hn::StoreU(hn::OrderedDemote2To(kShorts, nearest(low), nearest(high)), kShorts,
+               reinterpret_cast<std::int16_t*>(words));
+  }
+  static HWY_INLINE Floats widen(const Word* words) {
+    const hn::Rebind<std::int16_t, FloatTag> half;
+    return hn::ConvertTo(kFloats, hn::PromoteTo(kInts, hn::LoadU(half, reinterpret_cast<const std::int16_t*>(words))));
+  }
+
+ private:
+  /// Adding 1.5 * 2^23 rounds a value and leaves it in the low bits, with none of a conversion's range checks.
+  static HWY_INLINE Ints nearest(Floats x) {
+    const Floats shifter = splat(0x1.8p23F);
+    return hn::BitCast(kInts, x + shifter) - hn::BitCast(kInts, shifter);
+  }
+};
+
+/// How many words a depth takes, with its padding.
+template <class Format>
+constexpr int words_of(int depth) {
+  return round_up(depth, Format::kStep) / Format::kPack;
+}
+
+/// Writes `count` values times `factor`, and zeros up to the padded depth. It may write up to a whole block.
+template <class Format>
+HWY_INLINE void narrow_all(const float* x, int count, float factor, Word* words) {
+  int i = 0;
+  for (; i + 2 * kLanes <= count; i += 2 * kLanes) {
+    Format::narrow(load(x + i) * splat(factor), load(x + i + kLanes) * splat(factor), words + i / Format::kPack);
+  }
+  const auto tail = [&](int at) {
+    return at < count ? FirstLanes{static_cast<std::size_t>(count - at)}.get(x + at) * splat(factor) : zeros();
+  };
+  for (; i < round_up(count, Format::kStep); i += 2 * kLanes) {
+    Format::narrow(tail(i), tail(i + kLanes), words + i / Format::kPack);
+  }
+}
+
+/// The size of one integer step, for values whose squares sum to `squares`. NaN stays NaN, and so reaches the result.
+template <class Format>
+HWY_INLINE float step_for(float squares) {
+  return (std::sqrt(squares) + 1e-18F) * (1 / Format::kLength);  // The addend covers squares that underflowed.
+}
+
+/// Makes one block of a left operand from `count` values times `factor`.
+template <class Format>
+HWY_INLINE void encode_block(const float* x, int count, float factor, RowBlock<Format>& block) {
+  if constexpr (Format::kScaled) {
+    const float step = step_for<Format>(sum_of_squares(x, count));
+    block.scale = step * factor;
+    factor = 1 / step;
+  }
+  narrow_all<Format>(x, count, factor, block.words);
+}
+
+/// The right operand of a product: a scale for each of its columns, and then their words, step by step.
+template <class Format>
+struct Panel {
+  static constexpr int kPanel = Format::kPanel;
+  static constexpr int kBlockWords = Format::kBlock / Format::kPack;
+
+  static std::size_t bytes(int depth) { return sizeof(Word) * kPanel * (1 + words_of<Format>(depth)); }
+  static const float* scales(const std::byte* panel) { return reinterpret_cast<const float*>(panel); }
+  static const Word* block(const std::byte* panel, int index) {
+    return reinterpret_cast<const Word*>(panel) + kPanel * (1 + index * kBlockWords);
+  }
+  static int block_depth(int depth, int index) { return std::min(+Format::kBlock, depth - index * Format::kBlock); }
+
+  static void pack_column(const float* values, int depth, std::byte* panel, int column) {
+    const int blocks = ceil_div(depth, Format::kBlock);
+    float step = 1;
+    if constexpr (Format::kScaled) {
+      float longest = 0;
+      for (int b = 0; b < blocks && !std::isnan(longest); ++b) {
+        longest = std::max(sum_of_squares(values + b * Format::kBlock, block_depth(depth, b)), longest);
+      }
+      step = step_for<Format>(longest);
+    }
+    reinterpret_cast<float*>(panel)[column] = step;
+    Word* to = reinterpret_cast<Word*>(panel) + kPanel + column;
+    for (int b = 0; b < blocks; ++b) {
+      alignas(64) Word words[kBlockWords];
+      narrow_all<Format>(values + b * Format::kBlock, block_depth(depth, b), 1 / step, words);
+      const int count = words_of<Format>(block_depth(depth, b));
+      for (int i = 0; i < count; i += 4, to += 4 * kPanel) {
+#pragma GCC unroll 4
+        for (int j = 0; j < 4; ++j) to[j * kPanel] = words[i + j];
+      }
+    }
+  }
+
+  static void unpack_column(const std::byte* panel, int column, int depth, float scale, const float* residual,
+                            float* y) {
+    const Floats factor = splat(scales(panel)[column] * scale);
+    for (int b = 0; b * Format::kBlock < depth; ++b) {
+      alignas(64) Word words[kBlockWords] = {};
+      const Word* from = block(panel, b) + column;
+      for (int i = 0; i < words_of<Format>(block_depth(depth, b)); ++i) words[i] = from[i * kPanel];
+      for_vectors(block_depth(depth, b), [&](int i, auto lanes) {
+        const int at = b * Format::kBlock + i;
+        const Floats before = residual ? lanes.get(residual + at) : zeros();
+        lanes.put(Format::widen(words + i / Format::kPack) * factor + before, y + at);
+      });
+    }
+  }
+};
+
+}  // namespace
+}  // namespace simak::cpu

@@ -1,0 +1,85 @@
+#pragma once
+
+#include "backend/cpu/isa/formats.h"
+#include "backend/cpu/kernels.h"
+
+namespace simak::cpu {
+namespace {
+
+/// One head's keys and values in one page, laid out as the right operands of attention's two products:
+///   keys     panels whose columns are keys, and whose depth is the head
+///   scales   one for each value, where the format has scales
+///   values   panels whose columns are parts of the head, and whose depth is the page's keys
+/// A masked key's score is replaced, so unused key slots may hold anything. Its weight is zero, so unused value slots
+/// need only be finite.
+template <class Format>
+struct KvPage {
+  using Keys = Panel<Format>;
+  static constexpr int kPanel = Format::kPanel;
+  static constexpr int kPageWords = kPageTokens / Format::kPack;
+  static constexpr std::size_t kValuePanelBytes = sizeof(Word) * kPageWords * kPanel;
+
+  static std::size_t keys_at(int dim, int slot) { return slot / kPanel * Keys::bytes(dim); }
+  static std::size_t scales_at(int dim) { return keys_at(dim, kPageTokens); }
+  static std::size_t values_at(int dim, int panel) {
+    return scales_at(dim) + (Format::kScaled ? kPageTokens * sizeof(float) : 0) + panel * kValuePanelBytes;
+  }
+  static std::size_t bytes(int dim) { return round_up<std::size_t>(values_at(dim, ceil_div(dim, kPanel)), 64); }
+
+  static void store_kv(const float* key, const float* value, int dim, std::byte* page, int slot) {
+    if (slot == 0) {
+      std::memset(page + scales_at(dim), 0, (Format::kScaled ? values_at(dim, 0) : bytes(dim)) - scales_at(dim));
+    }
+    Keys::pack_column(key, dim, page + keys_at(dim, slot), slot % kPanel);
+
+    float factor = 1;
+    if constexpr (Format::kScaled) {
+      Floats peak = zeros();
+      Floats poison = zeros();  // Zero, or NaN if a value is not finite.
+      for_vectors(dim, [&](int i, auto lanes) {
+        peak = hn::Max(peak, hn::Abs(lanes.get(value + i)));
+        poison = hn::MulAdd(lanes.get(value + i), zeros(), poison);
+      });
+      const float step = (max_of(peak) + sum_of(poison) + 1e-18F) * (1 / Format::kValuePeak);
+      reinterpret_cast<float*>(page + scales_at(dim))[slot] = step;
+      factor = 1 / step;
+    }
+    for (int panel = 0; panel * kPanel < dim; ++panel) {
+      alignas(64) Word words[kPanel + Format::kStep] = {};
+      narrow_all<Format>(value + panel * kPanel, std::min(kPanel, dim - panel * kPanel), factor, words);
+      place(words, reinterpret_cast<Word*>(page + values_at(dim, panel)) + slot / Format::kPack * kPanel, slot);
+    }
+  }
+
+  static void copy_kv(const std::byte* from, std::byte* to, int dim, int tokens) {
+    const auto copy = [&](std::size_t at, std::size_t count) { std::memcpy(to + at, from + at, count); };
+    copy(0, keys_at(dim, round_up(tokens, kPanel)));
+    if constexpr (Format::kScaled) {  // Any integer is finite, so the unused ones need not be copied.
+      copy(scales_at(dim), kPageTokens * sizeof(float));
+      for (int panel = 0; panel * kPanel < dim; ++panel) {
+        copy(values_at(dim, panel), ceil_div(tokens, Format::kPack) * kPanel * sizeof(Word));
+      }
+    } else {
+      copy(scales_at(dim), bytes(dim) - scales_at(dim));
+    }
+  }
+
+ private:
+  /// Puts a panel's worth of one value into its half of each word: two adjacent keys share the words.
+  static HWY_INLINE void place(const Word* words, Word* to, [[maybe_unused]] int slot) {
+    if constexpr (Format::kPack == 1) {
+      std::memcpy(to, words, kPanel * sizeof(Word));
+    } else {
+      const hn::RebindToUnsigned<FloatTag> wide;
+      const hn::Rebind<std::uint16_t, FloatTag> narrow;
+      for (int i = 0; i < kPanel; i += kLanes) {
+        auto pairs = hn::PromoteTo(wide, hn::LoadU(narrow, reinterpret_cast<const std::uint16_t*>(words) + i));
+        if (slot % 2 == 1) pairs = hn::ShiftLeft<16>(pairs) | (hn::LoadU(wide, to + i) & hn::Set(wide, 0xFFFF));
+        hn::StoreU(pairs, wide, to + i);
+      }
+    }
+  }
+};
+
+}  // namespace
+}  // namespace simak::cpu

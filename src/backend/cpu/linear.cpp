@@ -1,0 +1,92 @@
+#include "backend/cpu/linear.h"
+
+#include <cassert>
+
+namespace simak::cpu {
+namespace {
+
+/// With fewer tasks than this for each thread, the last ones leave threads idle for too long.
+constexpr int kTasksPerThread = 12;
+
+struct Panels : PackedWeight {
+  const FormatKernels* format = nullptr;
+  bool gated = false;
+  int count = 0;
+  Memory memory;
+
+  [[nodiscard]] std::byte* panel(int index) const { return memory.get() + index * (bytes / count); }
+};
+
+}  // namespace
+
+std::shared_ptr<const PackedWeight> pack(Workers& workers, Slabs& slabs, const FormatKernels& format,
+                                         const MatrixSource& matrix, bool gated) {
+  const int span = gated ? 2 : 1;
+  const int width = format.panel_columns;
+  const int depth = matrix.columns;
+  auto packed = std::make_shared<Panels>();
+  packed->inputs = depth;
+  packed->outputs = matrix.rows / span;
+  packed->format = &format;
+  packed->gated = gated;
+  packed->count = span * ceil_div(packed->outputs, width);
+  packed->bytes = packed->count * format.panel_bytes(depth);
+  packed->memory = slabs.take(packed->bytes);
+
+  workers.pool.run(packed->count, [&](int panel, int thread) {
+    const Tensor rows{reinterpret_cast<float*>(workers.own[thread].at_least(sizeof(float) * width * depth)), width,
+                      depth, depth};
+    const int first = panel / span * width;
+    const int count = std::min(width, packed->outputs - first);
+    matrix.read(panel % span * packed->outputs + first, count, rows.data);
+    std::fill(rows.row(count), rows.row(width), 0.0F);
+    for (int i = 0; i < width; ++i) format.pack_column(rows.row(i), depth, packed->panel(panel), i);
+  });
+  return packed;
+}
+
+void embed(Workers& workers, const PackedWeight& table, Ints ids, float scale, Tensor residual, Tensor y) {
+  const auto& packed = static_cast<const Panels&>(table);
+  const int width = packed.format->panel_columns;
+  workers.for_each(y.rows, std::int64_t{y.columns} * 4, [&](int row, int /*thread*/) {
+    assert(ids[row] >= 0 && ids[row] < table.outputs);
+    packed.format->unpack_column(packed.panel(ids[row] / width), ids[row] % width, y.columns, scale,
+                                 residual ? residual.row(row) : nullptr, y.row(row));
+  });
+}
+
+void linear(Workers& workers, Tensor x, const PackedWeight& weight, const Epilogue& epilogue, Tensor y) {
+  assert(x.columns == weight.inputs && y.columns == weight.outputs && x.rows == y.rows);
+  if (x.rows == 0) return;
+  const auto& packed = static_cast<const Panels&>(weight);
+  const FormatKernels& format = *packed.format;
+
+  std::byte* encoded = workers.shared.at_least(format.encoded_bytes(x.rows, x.columns));
+  workers.for_each(x.rows, x.columns, [&](int row, int /*thread*/) { format.encode_rows(x, row, 1, encoded); });
+
+  // Work is divided by rows and columns, never along the depth, so no sum depends on the division.
+  const int row_groups = ceil_div(x.rows, format.task_rows);
+  const int span = packed.gated ? 2 : 1;
+  const int even_share = packed.count * row_groups / (kTasksPerThread * workers.pool.size());
+  const int panels = std::clamp(even_share / span * span, span, kTaskColumns / format.panel_columns);
+  const int column_groups = ceil_div(packed.count, panels);
+  workers.pool.run(row_groups * column_groups, [&](int task, int thread) {
+    const int first_row = task / column_groups * format.task_rows;
+    const int first_panel = task % column_groups * panels;
+    format.linear({
+        .encoded = encoded,
+        .depth = x.columns,
+        .weight = packed.memory.get(),
+        .gated = packed.gated,
+        .epilogue = &epilogue,
+        .y = y,
+        .first_row = first_row,
+        .rows = std::min(format.task_rows, x.rows - first_row),
+        .first_panel = first_panel,
+        .panels = std::min(panels, packed.count - first_panel),
+        .sums = reinterpret_cast<float*>(workers.own[thread].at_least(sizeof(float) * kTaskRows * kTaskColumns)),
+    });
+  });
+}
+
+}  // namespace simak::cpu
