@@ -22,6 +22,9 @@ find_package(PCRE2 CONFIG REQUIRED COMPONENTS 8BIT)
 find_package(simdjson REQUIRED)
 find_package(Threads REQUIRED)
 find_package(utf8proc REQUIRED)
+find_library(RHASH_LIBRARY rhash REQUIRED)
+find_path(RHASH_INCLUDE_DIR rhash.h REQUIRED)
+find_path(CURL_INCLUDE_DIR curl/curl.h REQUIRED)  # Headers only: a download loads the system's libcurl.
 
 # One target for each folder of src/. The order of these lines is the architecture: a folder includes only what it links.
 function(simak_layer name)
@@ -38,7 +41,7 @@ endfunction()
 
 simak_layer(base fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
 simak_layer(ops simak_base)
-simak_layer(hub simak_base ${CMAKE_DL_LIBS})
+simak_layer(hub simak_base ${RHASH_LIBRARY} ${CMAKE_DL_LIBS})
 simak_layer(checkpoint simak_base miniz::miniz simdjson::simdjson)
 simak_layer(text simak_base PCRE2::8BIT simdjson::simdjson utf8proc::utf8proc)
 simak_layer(cache simak_base)
@@ -48,6 +51,7 @@ simak_layer(models simak_nn)
 simak_layer(search simak_ops)
 simak_layer(engine simak_backend simak_cache simak_models simak_search)
 simak_layer(tasks simak_engine simak_hub simak_text)
+target_include_directories(simak_hub SYSTEM PRIVATE ${CURL_INCLUDE_DIR} ${RHASH_INCLUDE_DIR})
 include(cmake/kernels.cmake)
 
 add_subdirectory(cli)
