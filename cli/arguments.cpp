@@ -59,7 +59,8 @@ void Arguments::positional(const char* name, std::string& target, const char* he
 }
 
 void Arguments::positionals(const char* name, std::vector<std::string>& target, const char* help) {
-  state_->add(name, "", [&target](const std::string& value) { target.push_back(value); }, help)
+  state_->add(
+            name, "", [&target](const std::string& value) { target.push_back(value); }, help)
       ->expected(1, -1)
       ->allow_extra_args();
 }

@@ -67,7 +67,8 @@ class Arguments {
   }
 
   template <class T, class Target>
-  void choice(const char* name, Target& target, std::vector<std::pair<const char*, T>> choices, const char* help) {
+  void choice(const char* name, Target& target, const std::vector<std::pair<const char*, T>>& choices,
+              const char* help) {
     std::string words;
     for (const auto& [word, value] : choices) words.append(words.empty() ? "" : "|").append(word);
     const auto set = [&target, choices, words](const std::string& text) {

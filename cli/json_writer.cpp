@@ -2,16 +2,14 @@
 
 #include <fmt/compile.h>
 
-#include <array>
-
 namespace simak::cli {
 namespace {
 
 template <class T>
 void append_shortest(std::string& out, T value) {
-  std::array<char, 32> digits;
-  const char* end = fmt::format_to(digits.data(), FMT_COMPILE("{}"), value);
-  out.append(digits.data(), static_cast<std::size_t>(end - digits.data()));
+  fmt::basic_memory_buffer<char, 32> digits;
+  fmt::format_to(fmt::appender(digits), FMT_COMPILE("{}"), value);
+  out.append(digits.data(), digits.size());
 }
 
 }  // namespace

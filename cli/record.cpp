@@ -68,8 +68,8 @@ Record Record::from_json(std::string_view line) {
     return faulty("a number is too large");
   }
   if (record.object_->is_object()) return record;
-  return faulty(fmt::format("a JSON {}, but JSON Lines has one object on each line; {}", record.object_->type_name(),
-                            kTextHint));
+  return faulty(
+      fmt::format("a JSON {}, but JSON Lines has one object on each line; {}", record.object_->type_name(), kTextHint));
 }
 
 const json* Record::find(const char* field) const { return object_ ? member(*object_, field) : nullptr; }

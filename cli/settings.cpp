@@ -81,7 +81,8 @@ void add_common(Arguments& arguments, Settings& settings) {
   arguments.flag("--truncate", settings.truncate, "Cut an input that is too long, instead of refusing it");
   add_output(arguments, settings);
   add_engine(arguments, settings);
-  arguments.flag("--no-prefix-reuse", settings.engine.reuse_prefixes, "Compute prefixes again that inputs share", false);
+  arguments.flag("--no-prefix-reuse", settings.engine.reuse_prefixes, "Compute prefixes again that inputs share",
+                 false);
 }
 
 void add_generation(Arguments& arguments, GenerateRequest& request) {

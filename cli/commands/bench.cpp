@@ -31,7 +31,8 @@ struct Row {
 /// Times requests on random token ids: speed does not depend on what they are.
 class Stopwatch {
  public:
-  Stopwatch(Engine& engine, int rounds) : engine_(engine), rounds_(rounds), token_(0, engine.describe().vocabulary - 1) {}
+  Stopwatch(Engine& engine, int rounds)
+      : engine_(engine), rounds_(rounds), token_(0, engine.describe().vocabulary - 1) {}
 
   double generate(int sequences, int prompt_tokens, int new_tokens) {
     return median_seconds(sequences, [&] {
@@ -74,7 +75,7 @@ class Stopwatch {
 
   Engine& engine_;
   int rounds_;
-  std::minstd_rand random_;  // NOLINT(bugprone-random-generator-seed): every run gets the same prompts.
+  std::minstd_rand random_;
   std::uniform_int_distribution<Token> token_;
   Progress progress_;
 };
@@ -84,8 +85,9 @@ std::vector<Row> measure_encoder(Engine& engine, const Workload& work) {
   const int many = 16 * work.batch;
   Stopwatch watch(engine, work.rounds);
   watch.embed(1, length);  // Warms up.
-  return {{"embed_lone", fmt::format("1 x {} tokens", length), 1 / watch.embed(1, length), "sentences/s"},
-          {"embed_batch", fmt::format("{} x {} tokens", many, length), many / watch.embed(many, length), "sentences/s"}};
+  return {
+      {"embed_lone", fmt::format("1 x {} tokens", length), 1 / watch.embed(1, length), "sentences/s"},
+      {"embed_batch", fmt::format("{} x {} tokens", many, length), many / watch.embed(many, length), "sentences/s"}};
 }
 
 std::vector<Row> measure_generator(Engine& engine, const Workload& work, const MachineLimits& limits,
