@@ -93,7 +93,9 @@ class Agreement:
     def embed(self, precision):
         case = self.sections["embeddings"]
         truncate = ["--truncate"] if case["truncate"] else []
-        return [result["embedding"] for result in self.run("embed", case["inputs"], "--precision", precision, *truncate)]
+        return [
+            result["embedding"] for result in self.run("embed", case["inputs"], "--precision", precision, *truncate)
+        ]
 
     def check_embeddings_f32(self):
         np.testing.assert_allclose(self.embed("f32"), self.arrays["embeddings"], rtol=0, atol=self.tolerance)

@@ -59,7 +59,9 @@ def reason_to_skip(error):
         if status is not None:
             return f"the hub refused it with status {status}" if status in REFUSALS else None
         cause = cause.__cause__
-    return "offline, and it is not cached" if isinstance(error, LocalEntryNotFoundError | OfflineModeIsEnabled) else None
+    return (
+        "offline, and it is not cached" if isinstance(error, LocalEntryNotFoundError | OfflineModeIsEnabled) else None
+    )
 
 
 @functools.cache

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 
 def mean_kl(reference: ArrayLike, other: ArrayLike) -> float:
-    """Mean KL(reference || other) over rows of log-probabilities. Tokens that a row leaves out form one more outcome."""
+    """Mean KL(reference || other) over rows of log-probabilities. Tokens left out of a row form one outcome."""
     p, q = (np.exp(np.asarray(rows, dtype=np.float64)) for rows in (reference, other))
     p, q = (np.column_stack([rows, 1 - rows.sum(axis=1)]) for rows in (p, q))
     # The rest is known only to float32's precision. Below that, the two sides count as equal.

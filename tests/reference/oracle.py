@@ -2,7 +2,7 @@
 
 import copy
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 #: One input, spelled as a line of simak's JSON Lines: `text` or `token_ids`, and perhaps `target` or `target_ids`.
 Line = dict[str, Any]
 Json = dict[str, Any]
-Floats = NDArray[np.float32]
+Floats: TypeAlias = NDArray[np.float32]
 
 torch.set_num_threads(1)
 torch.set_grad_enabled(False)
@@ -51,7 +51,7 @@ class Oracle:
         return list(self.tokenizer.apply_chat_template(turns, add_generation_prompt=True, return_dict=False))
 
     def score(self, line: Line) -> tuple[list[int], Floats]:
-        """The scored ids, and the log-probabilities [position, vocabulary] that each id after the first is read from."""
+        """The scored ids, and the log-probabilities [position, vocabulary] from which all but the first are read."""
         ids = self.ids(line)
         if self.has_encoder:
             target = line.get("target_ids") or self.tokenizer(text_target=line["target"]).input_ids

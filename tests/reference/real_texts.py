@@ -1,4 +1,4 @@
-"""The texts that published models are checked on. They were written for this project, except where a source is named."""
+"""Texts to check published models on, written for this project, except where a source is named."""
 
 # Abraham Lincoln, the Gettysburg Address (1863), in the public domain.
 SPEECH = (

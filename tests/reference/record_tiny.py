@@ -8,12 +8,13 @@ import shutil
 import sys
 from collections import Counter
 from fnmatch import fnmatch
+from itertools import product
 from pathlib import Path
 
 from oracle import Json, Line, Oracle
 from recording import Recording
 from tiny_catalog import CATALOG
-from tiny_checkpoint import BOS, EOS, PAD, SPECIALS, Tiny, write_checkpoint
+from tiny_checkpoint import BOS, EOS, PAD, SPECIALS, TOKENS, Tiny, write_checkpoint
 
 MODELS = Path(__file__).resolve().parents[1] / "fixtures/models"
 #: Search does not depend on the architecture, so one model of each kind goes through all of its settings.
@@ -30,7 +31,7 @@ def prompts(*lengths: int) -> list[Line]:
 
 
 def some_rows(count: int) -> list[int]:
-    """Positions at both ends, around a page's edge and in between: whole distributions are too large to keep for all."""
+    """Both ends, a page's edge and some positions between: whole distributions are too large to keep for all."""
     return sorted({0, 31, 32, count - 1, *range(2, count, max(count // 7, 5))} & set(range(count)))
 
 
@@ -38,7 +39,10 @@ def record_scores(recording: Recording, tiny: Tiny) -> None:
     if recording.oracle.has_encoder:
         lengths = [(tiny.longest, 33), (33, min(tiny.longest, 150) - 1), (1, 1)]
         lines: list[Line] = [{"token_ids": random_ids(a), "target_ids": random_ids(b)[::-1]} for a, b in lengths]
-        lines += [{"token_ids": [5, 9, 13, 1], "target_ids": [5, 9, 13, 1]}, {"text": TEXT, "target": "No ferry today."}]
+        lines += [
+            {"token_ids": [5, 9, 13, 1], "target_ids": [5, 9, 13, 1]},
+            {"text": TEXT, "target": "No ferry today."},
+        ]
     else:
         # Scaled RoPE changes past 48 tokens in the checkpoints that have a threshold.
         lines = [*prompts(tiny.longest, 48, 49, 2), {"text": "Snow fell."}]
@@ -109,17 +113,36 @@ def record_search(recording: Recording) -> None:
     for search, width in (("greedy", 1), ("beams", 4)):
         base = {"num_beams": width}
         plain = recording.generation(f"{search}-plain", lines, {**base, **limit})
-        for name, options in {
+        rules: dict[str, Json] = {
             "no-repeat-1": {"no_repeat_ngram_size": 1},
             "no-repeat-2": {"no_repeat_ngram_size": 2, "min_new_tokens": 18},
             "no-repeat-3": {"no_repeat_ngram_size": 3, "min_new_tokens": 40, "max_new_tokens": 40},
             "repetition-penalty": {"repetition_penalty": 1.7},
             "repetition-reward": {"repetition_penalty": 0.7},
             "min-tokens": {"min_new_tokens": 13},
-        }.items():
-            recording.generation(f"{search}-{name}", lines, {**base, **limit, **options})
+        }
+        for name, rule in rules.items():
+            recording.generation(f"{search}-{name}", lines, {**base, **limit, **rule})
         for name, config in rules_that_engage(plain).items():
             recording.generation(f"{search}-{name}", lines, base, config if "max_length" in config else limit | config)
+
+
+def record_exhaustive_beams(recording: Recording) -> None:
+    """Four steps over five tokens, with a beam that holds every prefix: the result must be that of brute force."""
+    oracle, line, letters = recording.oracle, prompts(8)[0], [20, 40, 60, 80]
+    others = [token for token in range(len(TOKENS)) if token not in [*letters, EOS]]
+    options = {"num_beams": 320, "max_new_tokens": 4, "length_penalty": 1.0, "early_stopping": "never"}
+    config = {"suppress_tokens": others, "forced_eos_token_id": None}
+    [found] = recording.generation("beams-exhaustive", [line], options, config)
+
+    def mean_logprob(tokens: list[int]) -> float:
+        scored = {**line, "target_ids": tokens} if oracle.has_encoder else {"token_ids": line["token_ids"] + tokens}
+        return float(oracle.score(scored)[1][range(-len(tokens), 0), tokens].mean())
+
+    ended = ([*start, EOS] for length in range(4) for start in product(letters, repeat=length))
+    best = max([*ended, *map(list, product(letters, repeat=4))], key=mean_logprob)
+    if best != found["token_ids"]:
+        raise ValueError(f"brute force finds {best}, and the beams {found}")
 
 
 def record_sampling(recording: Recording) -> None:
@@ -149,6 +172,7 @@ def record(name: str, tiny: Tiny) -> None:
         record_embeddings(recording, tiny)
     if name in SEARCHED:
         record_search(recording)
+        record_exhaustive_beams(recording)
     if tiny.chat_template:
         record_sampling(recording)
         recording.generation("chat-system", [{"text": "Name a river."}], {"max_new_tokens": 8, "system": "Be brief."})

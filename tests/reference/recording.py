@@ -28,13 +28,17 @@ class Recording:
         self.sections: Json = {"recorded_with": {name: version(name) for name in ("transformers", "torch")}}
         self.arrays: dict[str, NDArray[Any]] = {}
 
-    def scores(self, lines: list[Line], rows_of: Callable[[int], Sequence[int]] = range, top: int | None = None) -> None:
-        """Every token's log-probability, and at the positions `rows_of(count)` the distribution, or its `top` tokens."""
+    def scores(
+        self, lines: list[Line], rows_of: Callable[[int], Sequence[int]] = range, top: int | None = None
+    ) -> None:
+        """Every token's log-probability, and the distribution (or its `top` tokens) at positions `rows_of(count)`."""
         outputs, exact, coarse = [], [], []
         for line in lines:
             ids, logprobs = self.oracle.score(line)
             rows = list(rows_of(len(logprobs)))
-            outputs.append({"token_ids": ids, "logprobs": rounded(logprobs[range(len(logprobs)), ids[1:]]), "rows": rows})
+            outputs.append(
+                {"token_ids": ids, "logprobs": rounded(logprobs[range(len(logprobs)), ids[1:]]), "rows": rows}
+            )
             exact.append(logprobs[rows])
             coarse.append(self.bf16.score(line)[1][rows])
         expected, in_bf16 = np.concatenate(exact), np.concatenate(coarse)
@@ -52,7 +56,7 @@ class Recording:
         self.sections["embeddings"] = {"inputs": lines, "truncate": truncate, "bf16_cosine": cosine}
 
     def generation(self, name: str, lines: list[Line], options: Json, config: Json | None = None) -> list[Json]:
-        """simak gets `options` on its command line and `config` in generation_config.json; both have the names of `generate`."""
+        """Settings of `generate`: simak gets `options` on its command line and `config` in generation_config.json."""
         outputs = [self.oracle.generate(line, {**(config or {}), **options}) for line in lines]
         for line, output in zip(lines, outputs, strict=True):
             if "token_ids" in line:

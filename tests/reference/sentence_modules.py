@@ -6,7 +6,14 @@ import torch
 from safetensors.torch import save_file
 from tiny_checkpoint import write_json
 
-OLD_POOLING_FLAGS = ["cls_token", "max_tokens", "mean_tokens", "mean_sqrt_len_tokens", "weightedmean_tokens", "lasttoken"]
+OLD_POOLING_FLAGS = [
+    "cls_token",
+    "max_tokens",
+    "mean_tokens",
+    "mean_sqrt_len_tokens",
+    "weightedmean_tokens",
+    "lasttoken",
+]
 WIDTH = 24
 MAX_SEQ_LENGTH = 60
 

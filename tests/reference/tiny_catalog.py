@@ -40,7 +40,9 @@ def t5(family: str, config: Json | None = None, **options: Any) -> Tiny:
     # T5 leaves its scores unscaled, so the scale is in the queries.
     options["gains"] = {".q.": 6**-0.5, **options.get("gains", {})}
     base = {**ids, **sizes, "is_encoder_decoder": True}
-    return Tiny(f"{family}ForConditionalGeneration", {**base, **(config or {})}, ("$A </s>", "$A </s> $B </s>"), **options)
+    return Tiny(
+        f"{family}ForConditionalGeneration", {**base, **(config or {})}, ("$A </s>", "$A </s> $B </s>"), **options
+    )
 
 
 def bart(model_class: str, config: Json | None = None, **options: Any) -> Tiny:
@@ -160,7 +162,11 @@ OTHER_DECODERS = {
     "gemma": decoder("Gemma", {"head_dim": 10, "num_key_value_heads": 1}, **GEMMA),
     "gemma-gelu-v4": decoder("Gemma", {"head_dim": 10, "hidden_act": "gelu"}, v4=True, **GEMMA),
     "gemma2": decoder(
-        "Gemma2", {**GEMMA2, "attn_logit_softcapping": 3.0, "final_logit_softcapping": 4.0}, v4=True, longest=310, **GEMMA
+        "Gemma2",
+        {**GEMMA2, "attn_logit_softcapping": 3.0, "final_logit_softcapping": 4.0},
+        v4=True,
+        longest=310,
+        **GEMMA,
     ),
     "gemma3_text": decoder(
         "Gemma3",
