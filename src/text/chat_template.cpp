@@ -11,6 +11,7 @@
 #include "base/config.h"
 #include "base/fail.h"
 #include "base/file.h"
+#include "text/files/settings.h"
 #include "text/jinja/json.h"
 #include "text/jinja/template.h"
 #include "text/unicode.h"
@@ -42,15 +43,14 @@ Parsed parse(std::string_view source, const std::string& where) {
   }
 }
 
-Templates templates_in_files(const std::filesystem::path& folder) {
+Templates templates_in_files(const Settings& settings) {
   Templates templates;
   const auto add = [&](const std::string& name, const std::filesystem::path& file) {
     templates.insert_or_assign(name, parse(read_file(file), file.string()));
   };
+  if (settings.has("chat_template.jinja")) add("default", settings.folder / "chat_template.jinja");
   std::error_code absent;
-  // A dangling link is a damaged file, not an absent one.
-  if (const auto file = folder / "chat_template.jinja"; exists(symlink_status(file, absent))) add("default", file);
-  for (const auto& entry : std::filesystem::directory_iterator(folder / "additional_chat_templates", absent)) {
+  for (const auto& entry : std::filesystem::directory_iterator(settings.folder / "additional_chat_templates", absent)) {
     if (entry.path().extension() == ".jinja") add(entry.path().stem(), entry.path());
   }
   return templates;
@@ -70,25 +70,6 @@ Templates templates_in(const Config& setting) {
     add("default", setting);
   }
   return templates;
-}
-
-/// "bos_token" and the like, each a string or an object with its content.
-std::map<std::string, std::string> read_special_tokens(const std::filesystem::path& folder, const Config& config) {
-  std::map<std::string, std::string> tokens;
-  const auto add = [&](const Config& from, std::string_view suffix) {
-    if (!from.is_object()) return;
-    for (const std::string& key : from.keys()) {
-      if (!key.ends_with(suffix)) continue;
-      const Config token = from[key].is_object() ? from[key]["content"] : from[key];
-      if (token.is_text()) tokens[key] = token.text();
-    }
-  };
-  add(config, "_token");
-  add(config["extra_special_tokens"], "");
-  // Only files from before `added_tokens_decoder` are overridden by the map.
-  if (!config.contains("added_tokens_decoder"))
-    add(Config::read_if_present(folder / "special_tokens_map.json"), "_token");
-  return tokens;
 }
 
 /// Makes the values that a template sees of one message.
@@ -199,13 +180,15 @@ struct ChatTemplate::Parts {
 ChatTemplate::ChatTemplate(std::shared_ptr<const Parts> parts) : parts_(std::move(parts)) {}
 
 std::optional<ChatTemplate> ChatTemplate::load(const std::filesystem::path& folder) {
-  const Config config = Config::read_if_present(folder / "tokenizer_config.json");
-  Templates templates = templates_in_files(folder);
-  if (templates.empty()) templates = templates_in(config["chat_template"]);
-  if (templates.empty())
-    templates = templates_in(Config::read_if_present(folder / "chat_template.json")["chat_template"]);
-  if (templates.empty()) return std::nullopt;
-  return ChatTemplate(std::make_shared<const Parts>(Parts{std::move(templates), read_special_tokens(folder, config)}));
+  const Settings settings(folder);
+  Parts parts{templates_in_files(settings)};
+  if (parts.templates.empty()) parts.templates = templates_in(settings.config["chat_template"]);
+  if (parts.templates.empty()) {
+    parts.templates = templates_in(Config::read_if_present(folder / "chat_template.json")["chat_template"]);
+  }
+  if (parts.templates.empty()) return std::nullopt;
+  for (const auto& [name, role] : settings.roles) parts.special_tokens[name] = role.token.content;
+  return ChatTemplate(std::make_shared<const Parts>(std::move(parts)));
 }
 
 RenderedChat ChatTemplate::render(std::span<const Message> messages, const ChatOptions& options) const {

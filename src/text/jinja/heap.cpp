@@ -96,6 +96,7 @@ Text Writer::finish() {
 }
 
 Text Writer::concatenate(Heap& heap, const Text& left, const Text& right) {
+  if (right.size() == 0) return {.bytes = left.bytes, .origin = left.origin, .buffer = left.buffer};
   const std::size_t size = left.size() + right.size();
   Buffer* buffer = left.buffer;
   if (buffer != nullptr && left.bytes.data() + left.size() == buffer->bytes.data() + buffer->bytes.size() &&

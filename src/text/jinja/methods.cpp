@@ -115,7 +115,7 @@ Value get_method(Call& call) {
   return apply(call.heap, Operator::in, key, call.self).truthy() ? *call.self.dict().find(key) : fallback;
 }
 
-template <Value Dict::Entry::*Part>
+template <Value Dict::Entry::* Part>
 Value dict_view(Call& call) {
   List view = call.heap.list(List::Kind::dict_view);
   for (const Dict::Entry& entry : call.self.dict().entries()) call.heap.push(view, entry.*Part);

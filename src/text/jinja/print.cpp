@@ -80,7 +80,9 @@ void write_python(Heap& heap, Writer& out, const Value& value) {
     out.write(spell_number(value));
   } else if (const Text* text = value.as<Text>()) {
     const auto has = [&](char c) { return text->bytes.find(c) != std::string_view::npos; };
+    if (text->markup) out.write("Markup(");
     write_quoted(out, *text, has('\'') && !has('"') ? "\"" : "'", python_escape);
+    if (text->markup) out.write(")");
   } else if (list != nullptr && (list->kind == List::Kind::list || list->kind == List::Kind::tuple)) {
     const bool tuple = list->kind == List::Kind::tuple;
     out.write(tuple ? "(" : "[");

@@ -101,7 +101,8 @@ class Value {
  public:
   Value() = default;
   template <class T>
-  requires std::is_convertible_v<T, Variant> Value(T value) : variant_(value) {}  // NOLINT(google-explicit-constructor)
+    requires std::is_convertible_v<T, Variant>
+  Value(T value) : variant_(value) {}  // NOLINT(google-explicit-constructor)
 
   template <class T>
   [[nodiscard]] bool is() const {
