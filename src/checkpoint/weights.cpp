@@ -9,6 +9,7 @@
 #include "base/config.h"
 #include "base/fail.h"
 #include "checkpoint/dtype.h"
+#include "checkpoint/pytorch.h"
 #include "checkpoint/safetensors.h"
 #include "checkpoint/transforms.h"
 
@@ -33,6 +34,9 @@ void refuse_lookalikes(const File& file) {
     fail(ErrorCode::bad_checkpoint, "{} is a Git LFS pointer, not the weights; run `git lfs pull` in its folder", path);
   }
   if (start.starts_with("GGUF")) fail(ErrorCode::unsupported, "{} is a GGUF file, which simak does not read", path);
+  if (start.starts_with("PK\3\4") && file.path().extension() == ".safetensors") {
+    fail(ErrorCode::bad_checkpoint, "{} is a zip file; if torch.save wrote it, name it pytorch_model.bin", path);
+  }
   std::ranges::transform(start, start.begin(), [](unsigned char c) { return std::tolower(c); });
   if (start.find("<!doctype html") != std::string::npos || start.find("<html") != std::string::npos) {
     fail(ErrorCode::bad_checkpoint, "{} is an HTML page, not the weights; download the file itself", path);
@@ -111,11 +115,11 @@ std::vector<float> gather(const StoredTensor& tensor, const std::string& name, s
 StoredTensors index_weight_file(const fs::path& path) {
   const auto file = std::make_shared<const File>(path);
   refuse_lookalikes(*file);
-  return index_safetensors(file);
+  return path.extension() == ".safetensors" ? index_safetensors(file) : index_pytorch(file);
 }
 
 StoredTensors index_weights(const fs::path& folder) {
-  for (const std::string name : {"model.safetensors"}) {
+  for (const std::string name : {"model.safetensors", "pytorch_model.bin"}) {
     if (is_present(folder / name)) return index_weight_file(folder / name);
     if (const fs::path index = folder / (name + ".index.json"); is_present(index)) return index_shards(index);
   }

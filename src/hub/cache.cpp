@@ -32,7 +32,7 @@ class BlobLock {
  public:
   explicit BlobLock(const fs::path& path) {
     make_folder(path.parent_path());
-    struct stat status {};
+    struct stat status{};
     // Python may delete the file as it lets go, and a lock on a deleted file excludes nobody.
     do {
       if (descriptor_ >= 0) close(descriptor_);

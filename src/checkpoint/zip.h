@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+#include "base/file.h"
+
+namespace simak {
+
+/// A stretch of a file.
+struct ByteRange {
+  std::uint64_t offset = 0;
+  std::uint64_t size = 0;
+};
+
+using ByteRanges = std::map<std::string, ByteRange, std::less<>>;
+
+/// Where the members of a zip file lie, so that they can be read in place. A compressed member is an error.
+ByteRanges index_zip(const File& file);
+
+}  // namespace simak
