@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "base/tensor.h"
@@ -13,6 +14,7 @@ struct Heads {
   int query = 0;
   int kv = 0;  ///< Each serves query / kv consecutive query heads.
   int dim = 0;
+  bool operator==(const Heads&) const = default;
 };
 
 /// The values at each end of a bias table that must equal the outermost one, so that a kernel can clamp whole vectors.
@@ -69,8 +71,8 @@ struct PageCopy {
 /// What happens to queries and keys between their projection and attention.
 struct QkvSpec {
   Heads heads;
-  const NormSpec* query_norm = nullptr;  ///< Optional, over each head.
-  const NormSpec* key_norm = nullptr;
+  std::optional<NormSpec> query_norm;  ///< Over each head.
+  std::optional<NormSpec> key_norm;
   /// Optional, [rows, 2 * half]: each row's cosines and then its sines. Values i and i + half of a head turn together.
   Tensor rotation;
 };

@@ -71,7 +71,7 @@ void prepare_qkv(Workers& workers, const QkvSpec& spec, Tensor q, Tensor k, Tens
   const auto& store = static_cast<const Pages&>(*kv.store);
   const Heads heads = spec.heads;
   const int group = heads.query / heads.kv;
-  const auto prepare = [&](float* head, const NormSpec* norm, int row) {
+  const auto prepare = [&](float* head, const std::optional<NormSpec>& norm, int row) {
     if (norm) workers.kernels.norm(head, heads.dim, *norm, nullptr, head);
     if (spec.rotation) workers.kernels.rotate(head, spec.rotation.row(row), spec.rotation.columns / 2);
   };

@@ -1,0 +1,73 @@
+#include "engine/batch_builder.h"
+
+#include "engine/kv_cache.h"
+
+namespace simak {
+namespace {
+
+void add_tokens(Batch& batch, const Chunk& chunk, const ModelInfo& model) {
+  const Positions outputs = chunk.outputs();
+  for (int position = outputs.first; position < outputs.end; ++position) {
+    batch.output_rows.push_back(batch.rows() + position - chunk.first);
+  }
+  const Tokens& types = chunk.owner->job->type_ids;
+  // The length at which `transformers` last computes each row, however it is chunked or recomputed here.
+  const bool whole = chunk.stage == Stage::encode || (model.threshold && model.threshold->recomputes);
+  const int length = whole ? static_cast<int>(chunk.tokens().size()) : chunk.owner->prompt_length;
+  for (int position = chunk.first; position < chunk.end(); ++position) {
+    batch.tokens.push_back(chunk.tokens()[position]);
+    batch.type_ids.push_back(types.empty() ? 0 : types[position]);
+    batch.positions.push_back(position);
+    batch.lengths.push_back(std::max(length, position + 1));
+  }
+}
+
+void add_slots(GroupBatch& group, const Chunk& chunk, std::span<const int> pages, int page_tokens) {
+  for (int position = chunk.first; position < chunk.end(); ++position) {
+    group.slots.push_back(pages[position / page_tokens] * page_tokens + position % page_tokens);
+  }
+}
+
+void start_segment(AttentionLayout& layout, std::span<const int> pages) {
+  layout.page_ids.insert(layout.page_ids.end(), pages.begin(), pages.end());
+  layout.page_start.push_back(static_cast<int>(layout.page_ids.size()));
+  layout.row_start.push_back(layout.row_start.back());
+}
+
+void add_queries(AttentionLayout& layout, const Chunk& chunk, Mask mask, int keys) {
+  for (int position = chunk.first; position < chunk.end(); ++position) {
+    layout.query_pos.push_back(position);
+    layout.key_lo.push_back(std::max(position - mask.before, 0));
+    layout.key_hi.push_back(std::min(position + mask.after + 1, keys));
+  }
+  layout.row_start.back() += chunk.count;
+}
+
+}  // namespace
+
+Batch build_batch(std::span<const Chunk> chunks, const ModelInfo& model, int page_tokens) {
+  Batch batch;
+  batch.groups.resize(model.groups.size());
+  const Progress* previous = nullptr;
+  for (const Chunk& chunk : chunks) {
+    add_tokens(batch, chunk, model);
+    for (std::size_t g = 0; g < model.groups.size(); ++g) {
+      const CacheGroup& kind = model.groups[g];
+      GroupBatch& group = batch.groups[g];
+      const std::span<const int> pages = chunk.sequence().tables[g].pages();
+      if (writes(chunk.stage, kind)) add_slots(group, chunk, pages, page_tokens);
+      if (kind.kind != CacheKind::cross && writes(chunk.stage, kind)) {
+        start_segment(group.layout, pages);
+        add_queries(group.layout, chunk, kind.mask, chunk.end());
+      } else if (kind.kind == CacheKind::cross && chunk.stage == Stage::decode) {
+        // A job's beams are one segment, so they read the source once.
+        if (chunk.owner != previous) start_segment(group.layout, chunk.owner->source.tables[g].pages());
+        add_queries(group.layout, chunk, kind.mask, static_cast<int>(chunk.owner->job->source.size()));
+      }
+    }
+    previous = chunk.owner;
+  }
+  return batch;
+}
+
+}  // namespace simak

@@ -1,0 +1,166 @@
+#include "engine/kv_cache.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/arithmetic.h"
+
+namespace simak {
+namespace {
+
+/// Without a budget from the user, prefixes that nothing uses may add this much to the most that requests have used.
+constexpr std::size_t kIdleBytes = 32 << 20;
+constexpr int kMostPages = 1 << 24;  // Slot numbers are 32 bits.
+constexpr int kTypicalContext = 4096;
+
+}  // namespace
+
+KvCache::KvCache(const ModelInfo& model, Backend& ops, const Options& options)
+    : groups_(model.groups),
+      ops_(ops),
+      page_tokens_(ops.info().page_tokens),
+      step_tokens_(options.step_tokens),
+      copies_(groups_.size()) {
+  // The budget is shared in proportion to what each group needs for one sequence of the greatest length.
+  const int context = model.context.value_or(kTypicalContext);
+  double sequence_bytes = 0;
+  for (std::size_t g = 0; g < groups_.size(); ++g) {
+    stores_.push_back(ops.kv_store(groups_[g].layers, groups_[g].heads));
+    if (groups_[g].kind == CacheKind::scratch) continue;
+    sequence_bytes += static_cast<double>(stores_[g]->page_bytes()) * pages_for(g, context);
+  }
+  const auto pages_in = [&](std::size_t g, std::uint64_t bytes) {
+    if (groups_[g].kind == CacheKind::scratch) return kMostPages;
+    const double pages = static_cast<double>(bytes) * pages_for(g, context) / sequence_bytes;
+    return static_cast<int>(std::min<double>(pages, kMostPages));
+  };
+  const std::uint64_t budget = options.kv_bytes > 0 ? options.kv_bytes : ops.free_memory() / 2;
+  for (std::size_t g = 0; g < groups_.size(); ++g) {
+    pools_.emplace_back(pages_in(g, budget), pages_in(g, options.kv_bytes > 0 ? budget : kIdleBytes));
+  }
+}
+
+int KvCache::pages_for(std::size_t group, int tokens) const {
+  const int in_window = ceil_div(groups_[group].mask.before + step_tokens_, page_tokens_) + 1;
+  return std::min(ceil_div(tokens, page_tokens_), in_window);
+}
+
+int KvCache::first_visible(std::size_t group, int position) const {
+  return std::max(position - groups_[group].mask.before, 0) / page_tokens_;
+}
+
+std::size_t KvCache::bytes_per_token() const {
+  std::size_t bytes = 0;
+  for (std::size_t g = 0; g < groups_.size(); ++g) {
+    if (groups_[g].kind == CacheKind::self) bytes += stores_[g]->page_bytes() / page_tokens_;
+  }
+  return bytes;
+}
+
+int KvCache::pages_in_use() const {
+  int pages = 0;
+  for (const PagePool& pool : pools_) pages += pool.in_use();
+  return pages;
+}
+
+int KvCache::longest(CacheKind kind, int width) const {
+  int tokens = Mask::kAll;
+  for (std::size_t g = 0; g < groups_.size(); ++g) {
+    // `reserve` counts a copy for every beam that shares a page, though the last of them needs none.
+    const int pages = std::max(pools_[g].capacity() / width - static_cast<int>(width > 1), 0);
+    if (groups_[g].kind == kind && pages < pages_for(g, Mask::kAll)) tokens = std::min(tokens, pages * page_tokens_);
+  }
+  return tokens;
+}
+
+Sequence KvCache::start(const Tokens& source) {
+  Sequence sequence;
+  for (PagePool& pool : pools_) sequence.tables.emplace_back(pool);
+  // A decoder's keys depend on the source. No token is -1, so this marks its end.
+  sequence.key = sequence.key.extended(source).extended(Tokens{-1});
+  return sequence;
+}
+
+void KvCache::reuse_prefix(Sequence& sequence, std::span<const Token> tokens) {
+  // A prefix will do if each group has the pages that the row after it sees: for a window, only the last few.
+  std::vector<PrefixKey> keys{sequence.key};
+  std::vector<int> unbroken_from(groups_.size());
+  for (int page = 0; (page + 1) * page_tokens_ <= std::ssize(tokens); ++page) {
+    keys.push_back(keys.back().extended(tokens.subspan(static_cast<std::size_t>(page) * page_tokens_, page_tokens_)));
+    bool usable = true;
+    for (std::size_t g = 0; g < groups_.size(); ++g) {
+      if (groups_[g].kind != CacheKind::self) continue;
+      if (!pools_[g].find(keys.back())) unbroken_from[g] = page + 1;
+      usable = usable && unbroken_from[g] <= first_visible(g, (page + 1) * page_tokens_);
+    }
+    if (usable) sequence.published = page + 1;
+  }
+  sequence.key = keys[sequence.published];
+  sequence.computed = sequence.published * page_tokens_;
+  for (std::size_t g = 0; g < groups_.size(); ++g) {
+    for (int page = 0; groups_[g].kind == CacheKind::self && page < sequence.published; ++page) {
+      const auto found = page < first_visible(g, sequence.computed) ? std::nullopt : pools_[g].find(keys[page + 1]);
+      sequence.tables[g].adopt(found.value_or(PageTable::kNoPage));
+    }
+  }
+}
+
+bool KvCache::has_room_for(const Progress& progress, int spare) const {
+  const int width = static_cast<int>(progress.search().sequences().size());
+  for (std::size_t g = 0; g < groups_.size(); ++g) {
+    const int needed = groups_[g].kind == CacheKind::self
+                           ? width * pages_for(g, progress.search().length()) + spare
+                           : pages_for(g, static_cast<int>(progress.job->source.size()));
+    if (needed > pools_[g].available()) return false;
+  }
+  return true;
+}
+
+bool KvCache::reserve(std::span<const Chunk> chunks) {
+  for (std::size_t g = 0; g < groups_.size(); ++g) {
+    int missing = 0;
+    for (const Chunk& chunk : chunks) {
+      if (!writes(chunk.stage, groups_[g])) continue;
+      missing += chunk.sequence().tables[g].missing(chunk.first / page_tokens_, ceil_div(chunk.end(), page_tokens_));
+    }
+    if (missing > pools_[g].available()) return false;
+  }
+  for (std::size_t g = 0; g < groups_.size(); ++g) {
+    for (const Chunk& chunk : chunks) {
+      if (!writes(chunk.stage, groups_[g])) continue;
+      PageTable& table = chunk.sequence().tables[g];
+      const int entry = chunk.first / page_tokens_;
+      if (const auto shared = table.prepare(entry, ceil_div(chunk.end(), page_tokens_))) {
+        copies_[g].push_back({*shared, table.pages()[entry], chunk.first % page_tokens_});
+      }
+    }
+  }
+  return true;
+}
+
+void KvCache::ready_pages() {
+  const auto copies = std::exchange(copies_, std::vector<std::vector<PageCopy>>(groups_.size()));
+  for (std::size_t g = 0; g < groups_.size(); ++g) {
+    stores_[g]->grow(pools_[g].extent());
+    ops_.copy_pages(*stores_[g], copies[g]);
+  }
+}
+
+void KvCache::settle(const Chunk& chunk, bool publish) {
+  Sequence& sequence = chunk.sequence();
+  sequence.computed = chunk.end();
+  const bool decoded = chunk.stage == Stage::decode;
+  for (; publish && decoded && sequence.published < sequence.computed / page_tokens_; ++sequence.published) {
+    const auto first = static_cast<std::size_t>(sequence.published) * page_tokens_;
+    sequence.key = sequence.key.extended(std::span(chunk.tokens()).subspan(first, page_tokens_));
+    for (std::size_t g = 0; g < groups_.size(); ++g) {
+      if (writes(chunk.stage, groups_[g])) pools_[g].publish(sequence.tables[g].pages()[sequence.published], sequence.key);
+    }
+  }
+  for (std::size_t g = 0; g < groups_.size(); ++g) {
+    if (groups_[g].kind == CacheKind::scratch) sequence.tables[g] = PageTable(pools_[g]);
+    if (decoded && writes(chunk.stage, groups_[g])) sequence.tables[g].release_before(first_visible(g, chunk.end()));
+  }
+}
+
+}  // namespace simak

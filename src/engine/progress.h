@@ -1,0 +1,62 @@
+#pragma once
+
+#include <algorithm>
+#include <memory>
+#include <vector>
+
+#include "base/tensor.h"
+#include "cache/page_table.h"
+#include "engine/job.h"
+
+namespace simak {
+
+enum class Stage { encode, decode };
+
+/// How much of a token sequence has been through the model, and where its keys and values are.
+struct Sequence {
+  std::vector<PageTable> tables;  ///< One for each cache group.
+  int computed = 0;
+  int delivered = 0;  ///< The search has the results of the rows before this, even if they are computed again.
+  int published = 0;  ///< How many pages are in the prefix index.
+  PrefixKey key;      ///< Of the source and those pages.
+};
+
+/// The scheduler's state for one job.
+struct Progress {
+  std::shared_ptr<Job> job;
+  int prompt_length = 0;
+  bool running = false;  ///< Whether it may hold pages: not before its first step, nor after preemption.
+  bool past_threshold = false;
+  Sequence source;
+  std::vector<Sequence> sequences;  ///< Beside the search's.
+  Buffer kept;                      ///< Hidden states that wait for the rest of their readout.
+  std::exception_ptr error;
+
+  [[nodiscard]] Search& search() const { return *job->search; }
+};
+
+/// Rows [first, first + count) of one sequence, which are part of a step.
+struct Chunk {
+  static constexpr int kSource = -1;
+
+  Progress* owner = nullptr;
+  int index = 0;  ///< Among the search's sequences, or kSource.
+  Stage stage = Stage::decode;
+  int first = 0;
+  int count = 0;
+
+  [[nodiscard]] int end() const { return first + count; }
+  [[nodiscard]] Sequence& sequence() const { return index == kSource ? owner->source : owner->sequences[index]; }
+  [[nodiscard]] const Tokens& tokens() const {
+    return index == kSource ? owner->job->source : owner->search().sequences()[index];
+  }
+  /// The rows whose hidden states the pass must return. It may be empty.
+  [[nodiscard]] Positions outputs() const {
+    if (index == kSource) return {first, end()};
+    const Positions wanted = owner->search().wanted();
+    const int from = std::max({first, wanted.first, sequence().delivered});
+    return {from, std::max(from, std::min(end(), wanted.end))};
+  }
+};
+
+}  // namespace simak

@@ -1,0 +1,246 @@
+#include "engine/scheduler.h"
+
+#include <algorithm>
+#include <iterator>
+
+#include "base/fail.h"
+#include "engine/batch_builder.h"
+#include "engine/delivery.h"
+
+namespace simak {
+namespace {
+
+std::exception_ptr cancellation() {
+  return std::make_exception_ptr(Error(ErrorCode::cancelled, "the request was cancelled"));
+}
+
+void check_ids(const Tokens& ids, int count, std::string_view kind) {
+  for (const Token id : ids) {
+    if (id >= 0 && id < count) continue;
+    fail(ErrorCode::bad_request, "the {} id {} is out of range: the model has ids 0 to {}", kind, id, count - 1);
+  }
+}
+
+/// The rows of a job that is only waiting for its next token, or 0.
+int decoding_rows(const Progress& progress) {
+  const auto is_one_behind = [&](const Sequence& sequence) {
+    return sequence.computed == progress.search().length() - 1;
+  };
+  const bool decoding = progress.running && std::ranges::all_of(progress.sequences, is_one_behind);
+  return decoding ? static_cast<int>(progress.sequences.size()) : 0;
+}
+
+bool is_computed(const Progress& progress) {
+  const auto is_done = [&](const Sequence& sequence) { return sequence.computed == progress.search().length(); };
+  return progress.running && std::ranges::all_of(progress.sequences, is_done);
+}
+
+}  // namespace
+
+Scheduler::Scheduler(const Model& model, Backend& ops, const Options& options)
+    : model_(model),
+      ops_(ops),
+      step_tokens_(options.step_tokens),
+      reuse_prefixes_(options.reuse_prefixes),
+      cache_(model.info, ops, options) {}
+
+Scheduler::~Scheduler() {
+  for (const Progress& progress : jobs_) progress.job->end(cancellation());
+}
+
+int Scheduler::longest(int width) const {
+  return std::min(cache_.longest(CacheKind::self, width), model_.info.context.value_or(Mask::kAll));
+}
+
+void Scheduler::check(const Job& job) const {
+  const ModelInfo& info = model_.info;
+  const Search& search = *job.search;
+  if (search.length() == 0 || (info.family == Family::encoder_decoder && job.source.empty())) {
+    fail(ErrorCode::bad_request, "the input is empty: it has no tokens");
+  }
+  check_ids(search.sequences().front(), info.vocabulary, "token");
+  check_ids(job.source, info.source_vocabulary, "token");
+  if (info.token_types > 0) check_ids(job.type_ids, info.token_types, "token type");
+
+  const auto check_fit = [&](int tokens, CacheKind kind, int width) {
+    if (info.context && tokens > *info.context) {
+      fail(ErrorCode::bad_request, "the request needs {} positions, but the model has {}", tokens, *info.context);
+    }
+    if (const int room = cache_.longest(kind, width); tokens > room) {
+      fail(ErrorCode::overloaded,
+           "the request needs {} tokens of KV cache for each of {} sequences, but there is room for {}; "
+           "give the cache more memory (--kv-memory) or ask for less",
+           tokens, width, room);
+    }
+  };
+  check_fit(static_cast<int>(job.source.size()), CacheKind::cross, 1);
+  // The last token that a search writes is never fed back.
+  check_fit(std::max(search.length(), search.max_length() - 1), CacheKind::self, search.max_width());
+}
+
+void Scheduler::add(std::shared_ptr<Job> job) {
+  const int length = job->search->length();
+  jobs_.push_back({.job = std::move(job), .prompt_length = length, .sequences = std::vector<Sequence>(1)});
+}
+
+void Scheduler::step() {
+  for (Progress& progress : jobs_) {
+    if (progress.job->is_cancelled()) progress.error = cancellation();
+    if (progress.error) stop(progress);
+  }
+
+  const std::vector<Chunk> work = choose_work();
+  try {
+    cache_.ready_pages();
+    run(Stage::encode, work);
+    run(Stage::decode, work);
+  } catch (...) {
+    for (const Chunk& chunk : work) chunk.owner->error = std::current_exception();
+  }
+
+  // Pages go back before clients hear of the end.
+  std::vector<std::pair<std::shared_ptr<Job>, std::exception_ptr>> ended;
+  jobs_.remove_if([&](Progress& progress) {
+    const bool finished = progress.error || (is_computed(progress) && advance(progress));
+    if (finished) ended.emplace_back(progress.job, progress.error);
+    return finished;
+  });
+  for (auto& [job, error] : ended) job->end(std::move(error));
+}
+
+// Jobs that are decoding always run, so a long prompt never stalls them. The others share what is left, oldest first.
+std::vector<Chunk> Scheduler::choose_work() {
+  int budget = step_tokens_;
+  int running = 0;
+  for (const Progress& progress : jobs_) {
+    budget -= decoding_rows(progress);
+    running += static_cast<int>(progress.running);
+  }
+
+  std::vector<Chunk> work;
+  bool has_prompt = false;
+  for (auto progress = jobs_.begin(); progress != jobs_.end(); ++progress) {
+    if (progress->error) continue;
+    const int decoding = decoding_rows(*progress);
+    if (decoding == 0 && budget <= 0 && !work.empty()) continue;
+    if (!progress->running) {
+      // Each running job may soon need another page. Starting more than that allows would only lead to preemption.
+      if (running > 0 && !cache_.has_room_for(*progress, running)) {
+        budget = 0;
+        continue;
+      }
+      start(*progress);
+      ++running;
+    }
+
+    const std::vector<Chunk> chunks = next_chunks(*progress, decoding > 0 ? decoding : std::max(budget, 1));
+    int rows = 0;
+    for (const Chunk& chunk : chunks) rows += chunk.count;
+    // Encoding cannot be done in chunks, so the oldest may exceed the budget, or it would never run.
+    const bool too_long = decoding == 0 && rows > budget && has_prompt;
+    if (too_long || !reserve_or_preempt(progress, chunks)) {
+      if (too_long) stop(*progress);
+      budget = 0;
+      continue;
+    }
+    work.insert(work.end(), chunks.begin(), chunks.end());
+    if (decoding == 0) {
+      budget -= rows;
+      has_prompt = true;
+    }
+  }
+  return work;
+}
+
+std::vector<Chunk> Scheduler::next_chunks(Progress& progress, int budget) const {
+  const int length = progress.search().length();
+  if (model_.info.family == Family::encoder_only) return {{&progress, 0, Stage::encode, 0, length}};
+  std::vector<Chunk> chunks;
+  if (const int source = static_cast<int>(progress.job->source.size()); progress.source.computed < source) {
+    chunks.push_back({&progress, Chunk::kSource, Stage::encode, 0, source});
+    budget = std::max(budget - source, 1);
+  }
+  for (int i = 0; i < std::ssize(progress.sequences) && budget > 0; ++i) {
+    const int first = progress.sequences[i].computed;
+    const int count = std::min(length - first, budget);
+    if (count > 0) chunks.push_back({&progress, i, Stage::decode, first, count});
+    budget -= count;
+  }
+  return chunks;
+}
+
+// Only newer jobs give way, so the oldest always gets to its end.
+bool Scheduler::reserve_or_preempt(Jobs::iterator owner, std::span<const Chunk> chunks) {
+  for (auto victim = std::prev(jobs_.end()); !cache_.reserve(chunks); --victim) {
+    if (victim == owner) return false;
+    preemptions_ += static_cast<int>(victim->running);
+    stop(*victim);
+  }
+  return true;
+}
+
+void Scheduler::start(Progress& progress) {
+  const Search& search = progress.search();
+  const bool is_new = progress.sequences.front().delivered == 0;
+  progress.running = true;
+  progress.past_threshold = model_.info.threshold && search.length() > model_.info.threshold->length;
+  progress.source = cache_.start({});
+  for (std::size_t i = 0; i < progress.sequences.size(); ++i) {
+    Sequence& sequence = progress.sequences[i];
+    const int delivered = sequence.delivered;
+    sequence = cache_.start(progress.job->source);
+    sequence.delivered = delivered;
+    // The rows that the search has yet to see must be computed, and so must one row at least.
+    const int reusable = std::min(std::max(search.wanted().first, delivered), search.length() - 1);
+    if (shares_prefixes(progress)) cache_.reuse_prefix(sequence, std::span(search.sequences()[i]).first(reusable));
+  }
+  if (is_new) progress.job->cached_tokens = progress.sequences.front().computed;
+}
+
+void Scheduler::stop(Progress& progress) {
+  progress.running = false;
+  progress.source = {};
+  for (Sequence& sequence : progress.sequences) sequence = {.delivered = sequence.delivered};
+}
+
+bool Scheduler::shares_prefixes(const Progress& progress) const {
+  return reuse_prefixes_ && model_.info.family != Family::encoder_only && !progress.past_threshold;
+}
+
+void Scheduler::run(Stage stage, std::span<const Chunk> work) {
+  std::vector<Chunk> chunks;
+  std::ranges::copy_if(work, std::back_inserter(chunks), [&](const Chunk& chunk) { return chunk.stage == stage; });
+  if (chunks.empty()) return;
+  const Batch batch = build_batch(chunks, model_.info, cache_.page_tokens());
+  Pass pass(ops_, batch, cache_.stores());
+  deliver(model_, ops_, chunks, stage == Stage::encode ? model_.encode(pass) : model_.decode(pass));
+  for (const Chunk& chunk : chunks) cache_.settle(chunk, shares_prefixes(*chunk.owner));
+}
+
+bool Scheduler::advance(Progress& progress) {
+  if (progress.search().length() == progress.prompt_length) progress.job->first_result = Job::Clock::now();
+  std::vector<int> parents;
+  try {
+    parents = progress.search().advance();
+  } catch (...) {
+    progress.error = std::current_exception();
+  }
+  if (parents.empty()) return true;
+
+  // A parent's last child takes its pages over, so only a real fork shares any.
+  std::vector<Sequence> children;
+  for (auto parent = parents.begin(); parent != parents.end(); ++parent) {
+    Sequence& from = progress.sequences[*parent];
+    const bool is_last = std::find(parent + 1, parents.end(), *parent) == parents.end();
+    children.push_back(is_last ? std::move(from) : Sequence(from));
+  }
+  progress.sequences = std::move(children);
+
+  if (const auto& threshold = model_.info.threshold; threshold && progress.search().length() == threshold->length + 1) {
+    progress.past_threshold = true;
+    if (threshold->recomputes) stop(progress);
+  }
+  return false;
+}
+
+}  // namespace simak

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <list>
+#include <memory>
+
+#include "engine/kv_cache.h"
+#include "nn/model.h"
+
+namespace simak {
+
+/// Continuous batching for every family of model. There is no prefill mode and no decode mode: a sequence has tokens,
+/// of which some are computed, and each step narrows the gap. `check` and `longest` may be called from any thread.
+class Scheduler {
+ public:
+  Scheduler(const Model& model, Backend& ops, const Options& options);
+  Scheduler(const Scheduler&) = delete;
+  Scheduler& operator=(const Scheduler&) = delete;
+  /// Cancels the jobs that are left.
+  ~Scheduler();
+
+  /// Throws unless the job could run to its end with the engine to itself.
+  void check(const Job& job) const;
+  /// The most tokens that each of `width` sequences could be fed.
+  [[nodiscard]] int longest(int width) const;
+
+  /// The job must have passed `check`.
+  void add(std::shared_ptr<Job> job);
+  [[nodiscard]] bool is_idle() const { return jobs_.empty(); }
+  void step();
+
+  [[nodiscard]] const KvCache& cache() const { return cache_; }
+  [[nodiscard]] int preemptions() const { return preemptions_; }
+
+ private:
+  using Jobs = std::list<Progress>;
+
+  std::vector<Chunk> choose_work();
+  [[nodiscard]] std::vector<Chunk> next_chunks(Progress& progress, int budget) const;
+  bool reserve_or_preempt(Jobs::iterator owner, std::span<const Chunk> chunks);
+  void start(Progress& progress);
+  /// Gives its pages back. Its search keeps its tokens and scores, so it can start again.
+  static void stop(Progress& progress);
+  void run(Stage stage, std::span<const Chunk> work);
+  /// Returns whether the job is finished.
+  bool advance(Progress& progress);
+  [[nodiscard]] bool shares_prefixes(const Progress& progress) const;
+
+  const Model& model_;
+  Backend& ops_;
+  int step_tokens_;
+  bool reuse_prefixes_;
+  KvCache cache_;
+  Jobs jobs_;  // The oldest first.
+  int preemptions_ = 0;
+};
+
+}  // namespace simak

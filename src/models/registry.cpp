@@ -1,0 +1,56 @@
+#include "models/registry.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/fail.h"
+#include "models/architectures.h"
+#include "models/sentence.h"
+
+namespace simak {
+namespace {
+
+struct Architecture {
+  std::string_view model_type;
+  std::unique_ptr<Model> (*load)(Loader&);
+};
+
+constexpr std::array kArchitectures{
+    Architecture{"bert", load_bert},
+    Architecture{"gpt2", load_gpt2},
+    Architecture{"llama", load_llama},
+    Architecture{"t5", load_t5},
+};
+
+const Architecture& architecture_of(const Config& config) {
+  const std::string type = config["model_type"].text();
+  const auto* found = std::ranges::find(kArchitectures, type, &Architecture::model_type);
+  if (found != kArchitectures.end()) return *found;
+  std::vector<std::string_view> known(kArchitectures.size());
+  std::ranges::transform(kArchitectures, known.begin(), &Architecture::model_type);
+  fail(ErrorCode::unsupported, "the architecture '{}' ({}) is not supported; simak runs {}", type,
+       config["model_type"].where(), fmt::join(known, ", "));
+}
+
+}  // namespace
+
+std::unique_ptr<Model> load_model(const std::filesystem::path& folder, Backend& ops) {
+  const std::filesystem::path base = transformer_folder(folder);
+  const Config config = Config::read(base / "config.json");
+  const Architecture& architecture = architecture_of(config);
+  if (const Config quantized = config["quantization_config"]) {
+    fail(ErrorCode::unsupported, "checkpoints quantised with '{}' ({}) are not supported; use the original weights",
+         quantized["quant_method"].text("an unnamed method"), quantized.where());
+  }
+
+  Loader in(base, config, ops);
+  in.info.architecture = architecture.model_type;
+  std::unique_ptr<Model> model = architecture.load(in);
+  in.check_all_used();
+  model->embedding_head = embedding_head(folder, model->info, ops);
+  return model;
+}
+
+}  // namespace simak

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+
+#include "nn/model.h"
+
+namespace simak {
+
+/// Loads the checkpoint in `folder`, with its sentence-transformers modules.
+std::unique_ptr<Model> load_model(const std::filesystem::path& folder, Backend& ops);
+
+}  // namespace simak

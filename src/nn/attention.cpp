@@ -1,0 +1,63 @@
+#include "nn/attention.h"
+
+#include <cmath>
+
+#include "base/fail.h"
+
+namespace simak {
+
+Heads heads_from(const Config& query, const Config& kv, const Config& dim, int width) {
+  const int count = query.count();
+  if (!dim && width % count != 0) {
+    fail(ErrorCode::bad_checkpoint, "{} is {}, which does not divide the width of {}", query.where(), count, width);
+  }
+  const Heads heads{count, kv.count(count), dim.count(width / count)};
+  if (heads.query % heads.kv != 0) {
+    fail(ErrorCode::bad_checkpoint, "{} is {}, which does not divide the {} query heads", kv.where(), heads.kv, count);
+  }
+  if (std::int64_t{heads.query} * heads.dim > 1 << 24) {
+    fail(ErrorCode::bad_checkpoint, "{} is {}: too many heads of {} values", query.where(), count, heads.dim);
+  }
+  return heads;
+}
+
+Scores Scores::usual(Heads heads) { return {1 / std::sqrt(static_cast<float>(heads.dim))}; }
+
+SelfAttention::SelfAttention(const Projection& qkv, const Projection& out, Heads heads, Mask mask)
+    : scores(Scores::usual(heads)),
+      qkv_(linear(qkv)),
+      out_(linear(out)),
+      heads_(heads),
+      cache_(qkv.in->cache(mask.after > 0 ? CacheKind::scratch : CacheKind::self, mask, heads)) {}
+
+void SelfAttention::add(Pass& pass, Tensor x, Tensor residual, Tensor y) const {
+  const Buffer qkv = qkv_(pass.ops, x);
+  const int kv_width = heads_.kv * heads_.dim;
+  const Tensor q = qkv.slice_columns(0, heads_.query * heads_.dim);
+  QkvSpec spec{heads_};
+  if (query_norm) spec.query_norm = query_norm->spec();
+  if (key_norm) spec.key_norm = key_norm->spec();
+  if (rope) spec.rotation = pass.rotation(*rope);
+  pass.store(cache_, spec, q, qkv.slice_columns(q.columns, kv_width), qkv.slice_columns(q.columns + kv_width, kv_width));
+  out_.add(pass.ops, pass.attend(cache_, scores.spec(heads_), q), residual, y);
+}
+
+CrossAttention::CrossAttention(const Projection& query, const Projection& kv, const Projection& out, Heads heads)
+    : scores(Scores::usual(heads)),
+      query_(linear(query)),
+      kv_(linear(kv)),
+      out_(linear(out)),
+      heads_(heads),
+      cache_(query.in->cache(CacheKind::cross, bidirectional(), heads)) {}
+
+void CrossAttention::add(Pass& pass, Tensor x, Tensor residual, Tensor y) const {
+  out_.add(pass.ops, pass.attend(cache_, scores.spec(heads_), query_(pass.ops, x)), residual, y);
+}
+
+void CrossAttention::remember_source(Pass& pass, Tensor encoded) const {
+  const Buffer kv = kv_(pass.ops, encoded);
+  const int width = kv.columns / 2;
+  pass.store(cache_, {heads_}, {}, kv.slice_columns(0, width), kv.slice_columns(width, width));
+}
+
+}  // namespace simak

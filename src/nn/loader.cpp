@@ -1,0 +1,136 @@
+#include "nn/loader.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/fail.h"
+#include "checkpoint/transforms.h"
+
+namespace simak {
+namespace {
+
+/// Buffers that older versions of `transformers` saved, and that follow from the config.
+constexpr std::array<std::string_view, 6> kDerived{".position_ids", ".token_type_ids", ".inv_freq",
+                                                   ".attn.bias",    ".masked_bias",    "._float_tensor"};
+
+/// Checkpoints converted from TensorFlow have its names for a norm's parameters.
+StoredTensors with_modern_names(StoredTensors tensors) {
+  StoredTensors renamed;
+  while (!tensors.empty()) {
+    auto node = tensors.extract(tensors.begin());
+    std::string& name = node.key();
+    if (name.ends_with("LayerNorm.gamma")) name.replace(name.rfind('.'), name.size(), ".weight");
+    if (name.ends_with("LayerNorm.beta")) name.replace(name.rfind('.'), name.size(), ".bias");
+    renamed.insert(std::move(node));
+  }
+  return renamed;
+}
+
+std::span<const std::int64_t> without_leading_ones(std::span<const std::int64_t> shape) {
+  while (!shape.empty() && shape.front() == 1) shape = shape.subspan(1);
+  return shape;
+}
+
+}  // namespace
+
+Scope Scope::operator/(std::string_view part) const {
+  return {in, name.empty() ? std::string(part) : fmt::format("{}.{}", name, part)};
+}
+
+Scope Scope::operator/(int index) const { return *this / std::to_string(index); }
+
+bool Scope::exists() const { return !in->names_under(name).empty(); }
+
+MatrixSource Scope::matrix(int rows, int columns) const { return in->read(name, {rows, columns}); }
+
+std::vector<float> Scope::vector(int size) const { return read_all(in->read(name, {size})); }
+
+void Scope::ignore() const {
+  for (std::string& ignored : in->names_under(name)) in->used_.insert(std::move(ignored));
+}
+
+Loader::Loader(std::filesystem::path folder, Config config, Backend& ops)
+    : folder_(std::move(folder)),
+      config_(std::move(config)),
+      ops_(ops),
+      tensors_(with_modern_names(index_weights(folder_))) {}
+
+bool Loader::saved_as(std::string_view suffix) const {
+  return std::ranges::any_of(config_["architectures"].items(),
+                             [&](const Config& name) { return name.text().ends_with(suffix); });
+}
+
+Scope Loader::base(std::string_view prefix) { return *this / ((*this / prefix).exists() ? prefix : ""); }
+
+Weight Loader::pack(const MatrixSource& matrix, PackOptions options) {
+  Weight weight = ops_.pack(matrix, options);
+  info.weight_bytes += weight->bytes;
+  return weight;
+}
+
+Buffer Loader::upload(std::span<const float> values, int rows) {
+  info.weight_bytes += values.size_bytes();
+  return ops_.upload(values, rows);
+}
+
+std::vector<Weight> Loader::tied(const std::vector<Scope>& modules, int rows, int columns) {
+  const auto is_stored = [](const Scope& module) { return (module / "weight").exists(); };
+  auto first = std::ranges::find_if(modules, is_stored);
+  if (first == modules.end()) first = modules.begin();  // Reading it gives the error.
+  const MatrixSource shared = (*first / "weight").matrix(rows, columns);
+  std::vector<Weight> weights(modules.size(), pack(shared));
+  for (auto module = first + 1; module != modules.end(); ++module) {
+    if (!is_stored(*module)) continue;
+    const MatrixSource own = (*module / "weight").matrix(rows, columns);
+    if (!same_values(own, shared)) weights[module - modules.begin()] = pack(own);
+  }
+  return weights;
+}
+
+CacheSlot Loader::cache(CacheKind kind, Mask mask, Heads heads) {
+  auto group = std::ranges::find_if(info.groups, [&](const CacheGroup& candidate) {
+    return candidate.kind == kind && candidate.mask == mask && candidate.heads == heads;
+  });
+  if (group == info.groups.end()) group = info.groups.insert(group, {kind, mask, heads, 0});
+  group->layers = kind == CacheKind::scratch ? 1 : group->layers + 1;
+  return {static_cast<int>(group - info.groups.begin()), group->layers - 1};
+}
+
+void Loader::check_all_used() const {
+  for (const auto& [name, tensor] : tensors_) {
+    const std::string dotted = "." + name;
+    const auto ends_name = [&](std::string_view suffix) { return dotted.ends_with(suffix); };
+    if (used_.contains(name) || std::ranges::any_of(kDerived, ends_name)) continue;
+    fail(ErrorCode::bad_checkpoint, "{} has the tensor {}, which the model that its config.json describes has no use for",
+         folder_.string(), name);
+  }
+}
+
+MatrixSource Loader::read(const std::string& name, const std::vector<std::int64_t>& shape) {
+  const auto found = tensors_.find(name);
+  if (found == tensors_.end()) {
+    fail(ErrorCode::bad_checkpoint, "the tensor {} is missing from {}; the weights do not match config.json", name,
+         folder_.string());
+  }
+  const StoredTensor& tensor = found->second;
+  if (!std::ranges::equal(without_leading_ones(tensor.shape), without_leading_ones(shape))) {
+    fail(ErrorCode::bad_checkpoint, "the tensor {} in {} has the shape {}, but config.json implies {}", name,
+         tensor.file->path().string(), tensor.shape, shape);
+  }
+  used_.insert(name);
+  return matrix_of(tensor, name);
+}
+
+std::vector<std::string> Loader::names_under(const std::string& name) const {
+  std::vector<std::string> names;
+  if (tensors_.contains(name)) names.push_back(name);
+  const std::string prefix = name + ".";
+  for (auto it = tensors_.lower_bound(prefix); it != tensors_.end() && it->first.starts_with(prefix); ++it) {
+    names.push_back(it->first);
+  }
+  return names;
+}
+
+}  // namespace simak

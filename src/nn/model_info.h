@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ops/attention.h"
+#include "simak/result.h"
+
+namespace simak {
+
+/// The row at position p sees keys p - before to p + after.
+struct Mask {
+  static constexpr int kAll = 1 << 29;
+  int before = kAll;
+  int after = kAll;
+  bool operator==(const Mask&) const = default;
+};
+
+/// A window counts the current token.
+inline Mask causal(std::optional<int> window = {}) { return {window ? *window - 1 : Mask::kAll, 0}; }
+inline Mask bidirectional(int reach = Mask::kAll) { return {reach, reach}; }
+
+enum class CacheKind {
+  scratch,  ///< An encoder's: contiguous pages that each layer overwrites, and that last for one pass.
+  self,     ///< A decoder's own past.
+  cross,    ///< The source, written once by the encoder's pass.
+};
+
+/// Layers whose keys and values have one shape and lifetime share pages.
+struct CacheGroup {
+  CacheKind kind = CacheKind::self;
+  Mask mask;
+  Heads heads;
+  int layers = 0;
+};
+
+/// What the output of a model's task head means.
+enum class Task {
+  none,
+  next_token,       ///< Logits over the vocabulary.
+  masked_token,     ///< The same, for the token at that position.
+  sequence_labels,  ///< One row of label logits for the pooled input.
+  token_labels,     ///< A row of label logits for each token.
+  answer_span,      ///< A start and an end logit for each token.
+};
+
+/// Past this length, some kinds of RoPE give keys that depend on how long the sequence was.
+struct LengthThreshold {
+  int length = 0;
+  bool recomputes = false;  ///< All keys are computed again on passing it. Otherwise old keys stay as they were.
+};
+
+/// All that the scheduler and the tasks know of a model.
+struct ModelInfo {
+  std::string architecture;
+  Family family = Family::decoder_only;
+  Task task = Task::none;
+  int width = 0;
+  int vocabulary = 0;  ///< An encoder-decoder's is its decoder's.
+  int source_vocabulary = 0;
+  int token_types = 0;         ///< 0: type ids are not used.
+  std::optional<int> context;  ///< The most tokens in a sequence or a source. Empty if positions have no limit.
+  std::optional<LengthThreshold> threshold;
+  std::vector<CacheGroup> groups;
+  std::size_t weight_bytes = 0;
+};
+
+}  // namespace simak

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <span>
+
+#include "ops/backend.h"
+#include "ops/batch.h"
+
+namespace simak {
+
+class Rope;
+
+/// Where one attention layer keeps its keys and values.
+struct CacheSlot {
+  int group = 0;
+  int layer = 0;
+};
+
+/// One forward pass: its batch, and what its layers share.
+class Pass {
+ public:
+  Pass(Backend& backend, const Batch& rows, std::span<const std::unique_ptr<KvStore>> stores)
+      : ops(backend), batch(rows), stores_(stores) {}
+
+  void store(CacheSlot cache, const QkvSpec& spec, Tensor q, Tensor k, Tensor v);
+  Buffer attend(CacheSlot cache, const AttentionSpec& spec, Tensor q);
+  /// Every row's cosines and sines.
+  Tensor rotation(const Rope& rope);
+
+  Backend& ops;
+  const Batch& batch;
+
+ private:
+  std::span<const std::unique_ptr<KvStore>> stores_;
+  std::map<int, std::unique_ptr<AttentionPlan>> plans_;
+  std::map<const Rope*, Buffer> rotations_;
+};
+
+}  // namespace simak

@@ -1,0 +1,61 @@
+#include "search/rules.h"
+
+#include <algorithm>
+
+#include "base/arithmetic.h"
+
+namespace simak {
+namespace {
+
+using TokenSpan = std::span<const Token>;
+
+bool ends_with(TokenSpan tokens, TokenSpan suffix) {
+  return suffix.size() <= tokens.size() && std::ranges::equal(tokens.last(suffix.size()), suffix);
+}
+
+/// Bans each token that would make `tokens` end in one of the n-grams of `text`.
+void ban_ngrams(TokenSpan text, std::size_t n, TokenSpan tokens, Tokens& banned) {
+  for (std::size_t start = 0; n > 0 && start + n <= text.size(); ++start) {
+    if (ends_with(tokens, text.subspan(start, n - 1))) banned.push_back(text[start + n - 1]);
+  }
+}
+
+void append(Tokens& to, const Tokens& tokens) { to.insert(to.end(), tokens.begin(), tokens.end()); }
+
+}  // namespace
+
+Selection Rules::selection(TokenSpan tokens) const {
+  const int length = static_cast<int>(tokens.size());
+  Selection next{.renormalize = renormalize, .sampling = sampling, .noise = random_bits(seed, length)};
+
+  for (const auto& [sequence, bias] : sequence_bias) {
+    if (ends_with(tokens, TokenSpan(sequence).first(sequence.size() - 1))) next.bias.emplace_back(sequence.back(), bias);
+  }
+  if (presence_penalty != 0 || frequency_penalty != 0) {
+    Tokens generated(tokens.begin() + prompt_length, tokens.end());
+    std::ranges::sort(generated);
+    for (std::size_t i = 0; i < generated.size(); ++i) {
+      const bool first = i == 0 || generated[i] != generated[i - 1];
+      next.bias.emplace_back(generated[i], -frequency_penalty - (first ? presence_penalty : 0));
+    }
+  }
+  if (repetition_penalty != 1) {
+    next.repeated = tokens;
+    next.repetition_penalty = repetition_penalty;
+  }
+
+  ban_ngrams(tokens, no_repeat_ngram, tokens, next.banned);
+  ban_ngrams(source, no_source_ngram, tokens, next.banned);
+  if (length < min_length) append(next.banned, end_tokens);
+  append(next.banned, suppressed);
+  const bool starts_forced = prompt_length == 1 && !forced_second.empty();
+  if (length == prompt_length + static_cast<int>(starts_forced)) append(next.banned, suppressed_first);
+
+  if (length == 1) next.forced = forced_second;
+  if (length == max_length - 1 && !forced_last.empty()) next.forced = forced_last;
+  return next;
+}
+
+bool Rules::is_end(Token token) const { return std::ranges::count(end_tokens, token) > 0; }
+
+}  // namespace simak

@@ -1,0 +1,69 @@
+#include "simak/engine.h"
+
+#include "hub/hub.h"
+#include "models/sentence.h"
+#include "tasks/offsets.h"
+#include "tasks/tasks.h"
+
+namespace simak {
+
+struct Engine::State : tasks::Loaded {
+  using Loaded::Loaded;
+};
+
+Engine::Engine(const std::string& model, const Options& options)
+    : state_(std::make_unique<State>(hub::locate(model, hub::Files::all, hub::Freshness::cached, options.on_download),
+                                     options)) {}
+
+Engine::Engine(Engine&&) noexcept = default;
+Engine& Engine::operator=(Engine&&) noexcept = default;
+Engine::~Engine() = default;
+
+Stream Engine::generate(const GenerateRequest& request) { return tasks::generate(*state_, request); }
+Pending<Score> Engine::score(const ScoreRequest& request) { return tasks::score(*state_, request); }
+Pending<Embedding> Engine::embed(const EmbedRequest& request) { return tasks::embed(*state_, request); }
+
+Description Engine::describe() const {
+  const ModelInfo& info = state_->info();
+  const DeviceInfo device = state_->runner->device();
+  return {
+      .architecture = info.architecture,
+      .family = info.family,
+      .vocabulary = info.vocabulary,
+      .context = info.context,
+      .has_chat_template = state_->chat_template.has_value(),
+      .weight_bytes = info.weight_bytes,
+      .kv_bytes_per_token = state_->runner->kv_bytes_per_token(),
+      .device = device.name,
+      .threads = device.threads,
+  };
+}
+
+MachineLimits Engine::measure_limits() const { return state_->runner->measure_limits(); }
+
+struct Tokenizer::State : text::Tokenizer {
+  using text::Tokenizer::Tokenizer;
+};
+
+Tokenizer::Tokenizer(const std::string& model, const DownloadProgress& on_download)
+    : state_(std::make_shared<const State>(
+          transformer_folder(hub::locate(model, hub::Files::tokenizer, hub::Freshness::cached, on_download)))) {}
+
+Tokenization Tokenizer::tokenize(std::string_view text) const {
+  text::Encoding encoding = state_->encode(text, {.offsets = true});
+  Tokenization result{.token_ids = std::move(encoding.ids)};
+  result.tokens.reserve(result.token_ids.size());
+  result.offsets.reserve(result.token_ids.size());
+  tasks::CodePointCounter code_points(text);
+  for (const Token id : result.token_ids) result.tokens.emplace_back(state_->token_of(id));
+  for (const text::ByteRange bytes : encoding.offsets) result.offsets.push_back(code_points.of(bytes));
+  return result;
+}
+
+std::filesystem::path pull(const std::string& model, const DownloadProgress& on_download) {
+  return hub::locate(model, hub::Files::all, hub::Freshness::latest, on_download);
+}
+
+std::string_view version() { return SIMAK_VERSION; }
+
+}  // namespace simak

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <optional>
+
+#include "tasks/loaded.h"
+
+namespace simak::tasks {
+
+/// The most tokens that one input may have.
+int input_limit(const Loaded& model);
+
+/// Fails, naming both lengths, if tokens were cut off though the request does not allow it.
+void check_truncation(int kept, int cut, bool allowed);
+
+/// The tokens of an input, cut at the end to `options.max_tokens` if `truncate` allows it.
+text::Encoding encode(const Loaded& model, const Input& input, const text::EncodeOptions& options, bool truncate);
+
+Usage usage_of(const text::Encoding& encoding);
+
+/// The token that an encoder-decoder's output starts from.
+Token decoder_start(const Loaded& model);
+
+}  // namespace simak::tasks

@@ -1,0 +1,54 @@
+#include <cmath>
+
+#include "base/fail.h"
+#include "search/reading.h"
+#include "tasks/inputs.h"
+#include "tasks/pending.h"
+#include "tasks/tasks.h"
+
+namespace simak::tasks {
+
+Pending<Score> score(const Loaded& model, const ScoreRequest& request) {
+  model.require("score");
+  const bool has_encoder = model.info().family == Family::encoder_decoder;
+  if (has_encoder != request.target.has_value()) {
+    fail(ErrorCode::bad_request, "{}",
+         has_encoder ? "an encoder-decoder is scored on a target; give one with --target"
+                     : "only an encoder-decoder takes a target; put all the text in the input");
+  }
+  if (request.top_logprobs < 0) fail(ErrorCode::bad_request, "top_logprobs cannot be {}", request.top_logprobs);
+
+  const int limit = input_limit(model);
+  text::Encoding input = encode(model, request.text, {.max_tokens = limit}, request.truncate);
+  Usage usage = usage_of(input);
+  Tokens tokens = std::move(input.ids);
+  Tokens source;
+  if (request.target) {
+    const text::Encoding target = encode(model, *request.target, {.target = true, .max_tokens = limit - 1}, request.truncate);
+    usage.completion_tokens = static_cast<int>(target.ids.size());
+    usage.truncated_tokens += target.truncated;
+    source = std::exchange(tokens, target.ids);
+    tokens.insert(tokens.begin(), decoder_start(model));
+  }
+  const int length = static_cast<int>(tokens.size());
+  if (length < 2) fail(ErrorCode::bad_request, "there is nothing to score: the first token is only context, and no other follows");
+
+  auto search = std::make_shared<ReadLogprobs>(std::move(tokens), Positions{0, length - 1}, request.top_logprobs);
+  Jobs jobs;
+  jobs.submit(model, search, std::move(source));
+  return after(std::move(jobs), [search, usage] {
+    Score result{.token_ids = search->sequences().front(), .usage = usage};
+    double sum = 0;
+    for (const Selected& row : search->result) {
+      result.logprobs.push_back(row.target_score);
+      sum += row.target_score;
+      if (row.candidates.empty()) continue;
+      auto& top = result.top_logprobs.emplace_back();
+      for (const Candidate& candidate : row.candidates) top.push_back({candidate.token, candidate.score});
+    }
+    result.perplexity = std::exp(-sum / static_cast<double>(result.logprobs.size()));
+    return result;
+  });
+}
+
+}  // namespace simak::tasks
