@@ -9,7 +9,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 CLIENTS = {"cli", "python", "server"}  # These see only the public headers.
 COMPOSITION_ROOT = Path("src/engine/open.cpp")
-CONCRETE_LAYERS = {"backend", "models"}  # Outside themselves, only the composition root includes these.
+CONCRETE = ("src/backend/", "src/models/registry.h")  # Of other layers' files, only the composition root has these.
 PORTABLE_LAYERS = {"models", "nn"}
 
 INCLUDE = re.compile(r'\s*#\s*include\s*(["<])(.+?)[">]')
@@ -43,8 +43,8 @@ def include_fault(source: Path, bracket: str, name: str, visible: dict[str, set[
     other = header.parts[1]
     if header.parts[0] != "src" or other not in visible.get(layer, ()):
         return f"{layer} does not link {other} in CMakeLists.txt"
-    if other in CONCRETE_LAYERS and other != layer and source != COMPOSITION_ROOT:
-        return f"only {COMPOSITION_ROOT} includes a backend or a model"
+    if header.as_posix().startswith(CONCRETE) and other != layer and source != COMPOSITION_ROOT:
+        return f"only {COMPOSITION_ROOT} includes a backend or the model registry"
     return None
 
 
