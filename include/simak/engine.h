@@ -24,7 +24,14 @@ class Engine {
   Stream generate(const GenerateRequest& request);
   Pending<Score> score(const ScoreRequest& request);
   Pending<Embedding> embed(const EmbedRequest& request);
+  Pending<Relevance> rerank(const RerankRequest& request);
+  Pending<Classification> classify(const ClassifyRequest& request);
+  Pending<Tagging> tag(const TagRequest& request);
+  Pending<Answer> answer(const AnswerRequest& request);
+  Pending<Filling> fill(const FillRequest& request);
 
+  /// Throws, naming what the model can do, unless `task` is one of `Description::tasks`.
+  void require(std::string_view task) const;
   [[nodiscard]] Description describe() const;
   /// Takes about a second, and means something only while nothing else runs.
   [[nodiscard]] MachineLimits measure_limits() const;

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <filesystem>
 #include <functional>
 #include <optional>
 #include <string>
@@ -22,6 +23,12 @@ enum class Precision {
 /// Called as a file arrives, with the bytes that are there and the file's size.
 using DownloadProgress = std::function<void(std::string_view file, std::uint64_t done, std::uint64_t total)>;
 
+/// Stretches rotary positions, in place of any scaling in config.json.
+struct RopeScaling {
+  std::string type;  ///< A `rope_type` of `transformers`, such as "linear", "dynamic" or "yarn".
+  double factor = 1;
+};
+
 /// How a model is loaded and run.
 struct Options {
   Precision precision = Precision::bf16;
@@ -29,6 +36,9 @@ struct Options {
   std::size_t kv_bytes = 0;  ///< The most that the KV cache may grow to. 0: half of the free memory.
   int step_tokens = 512;     ///< Tokens in one forward pass. Longer prompts go in chunks.
   bool reuse_prefixes = true;
+  std::optional<int> context;  ///< The most tokens in a sequence, in place of the length that the model states.
+  std::optional<RopeScaling> rope_scaling;
+  std::filesystem::path adapter;  ///< The folder of a PEFT LoRA adapter, which is merged into the weights.
   DownloadProgress on_download;
 };
 
@@ -51,6 +61,12 @@ struct Message {
 
 /// Text, or token ids that are used exactly as they are.
 using Input = std::variant<std::string, std::vector<Token>>;
+
+/// For a multilingual translator, in its own codes: "de_DE" (mBART), "de" (M2M100), "deu_Latn" (NLLB), "deu" (Marian).
+struct LanguagePair {
+  std::optional<std::string> source;
+  std::optional<std::string> target;
+};
 
 /// When beam search ends, as `early_stopping` of `transformers`: false, true and "never".
 enum class EarlyStopping { heuristic, at_once, never };
@@ -82,6 +98,8 @@ struct GenerateRequest {
   std::optional<int> beams;
   std::optional<float> length_penalty;
   std::optional<EarlyStopping> early_stopping;
+
+  LanguagePair languages;
 };
 
 struct ScoreRequest {
@@ -89,10 +107,67 @@ struct ScoreRequest {
   std::optional<Input> target;  ///< What an encoder-decoder is scored on; `text` is then its source.
   int top_logprobs = 0;         ///< Also report this many of the likeliest tokens at each position.
   bool truncate = false;
+  LanguagePair languages;
+};
+
+/// What a sentence model is told before a text. With neither field, the model's default prompt is used, if it has one.
+struct Instruction {
+  std::optional<std::string> name;  ///< One of the `prompts` in config_sentence_transformers.json.
+  std::optional<std::string> text;  ///< Empty text turns the default prompt off.
 };
 
 struct EmbedRequest {
   Input text;
+  bool truncate = false;
+  Instruction prompt;
+  std::optional<int> dimensions;  ///< Keep only the first so many values. They are not normalised again.
+};
+
+struct RerankRequest {
+  std::string query;
+  std::string text;
+  bool truncate = false;
+  Instruction prompt;
+  bool logit = false;  ///< Leave out the model's activation, which is often a sigmoid.
+};
+
+struct ClassifyRequest {
+  std::string text;
+  std::optional<std::string> pair;  ///< The second text, for a model that judges two.
+  bool truncate = false;
+  /// If there are any, an NLI model judges for each whether the text entails `hypothesis`, with the label for {}.
+  std::vector<std::string> labels;
+  std::string hypothesis = "This example is {}.";
+  bool multi_label = false;  ///< Score each label by itself, so that the scores need not add up to 1.
+};
+
+/// How the labels of tokens become entities, as `aggregation_strategy` of `transformers`.
+enum class Aggregation {
+  none,     ///< Each labelled token is an entity.
+  simple,   ///< Neighbouring tokens are joined by their B- and I- labels.
+  first,    ///< Whole words are joined, each with the label of its first token,
+  average,  ///< with the best of its tokens' mean scores,
+  max,      ///< or with the label of its surest token.
+};
+
+struct TagRequest {
+  std::string text;
+  Aggregation aggregation = Aggregation::simple;
+  std::optional<int> overlap;  ///< Tokens that a long text's windows share. The default is 128, at most half a window.
+};
+
+struct AnswerRequest {
+  std::string question;
+  std::string text;
+  int max_answer_tokens = 15;
+  bool allow_no_answer = false;  ///< For a model that was trained on unanswerable questions too.
+  std::optional<int> window;   ///< Tokens in a window, with the question. The default is 384, if the model takes them.
+  std::optional<int> overlap;  ///< As for `TagRequest`.
+};
+
+struct FillRequest {
+  std::string text;  ///< With the model's mask token, once or more.
+  int top_k = 5;
   bool truncate = false;
 };
 

@@ -59,6 +59,56 @@ struct Embedding {
   Usage usage;
 };
 
+struct Relevance {
+  float score = 0;
+  Usage usage;
+};
+
+struct Label {
+  std::string label;
+  float score = 0;
+};
+
+struct Classification {
+  std::vector<Label> labels;  ///< All of them, the best first.
+  Usage usage;
+};
+
+/// A part of an input.
+struct Span {
+  std::string text;
+  std::size_t start = 0;  ///< [start, end) in code points.
+  std::size_t end = 0;
+};
+
+struct Entity {
+  std::string label;
+  Span span;
+  float score = 0;
+};
+
+struct Tagging {
+  std::vector<Entity> entities;  ///< In the order of the text.
+  Usage usage;
+};
+
+struct Answer {
+  Span span;  ///< Empty if the text has no answer.
+  float score = 0;
+  Usage usage;
+};
+
+struct Filler {
+  std::string text;
+  Token token = 0;
+  float score = 0;
+};
+
+struct Filling {
+  std::vector<std::vector<Filler>> masks;  ///< For each mask, the likeliest tokens, the best first.
+  Usage usage;
+};
+
 struct Tokenization {
   std::vector<Token> token_ids;
   std::vector<std::string> tokens;
@@ -78,6 +128,7 @@ struct Description {
   std::size_t kv_bytes_per_token = 0;
   std::string device;  ///< Such as "cpu (avx2)".
   int threads = 0;
+  std::vector<std::string> tasks;  ///< What it can do: "generate", "chat", "embed" and so on.
 };
 
 /// What this machine can do at best, with the engine's threads and precision.
