@@ -285,6 +285,7 @@ VALID = ["{{ " + line + " }}" for line in EXPRESSIONS.strip().splitlines()] + ST
 INVALID = ["{{ " + line + " }}" for line in REFUSED_EXPRESSIONS.strip().splitlines()] + REFUSED_STATEMENTS
 
 
+@pytest.mark.filterwarnings("ignore:invalid escape sequence")
 @pytest.mark.parametrize("template", VALID + INVALID, ids=lambda template: template[:40])
 def test_jinja(render, tmp_path, template):
     rendered = check_agreement(render, tmp_path, template, [{"messages": [ASK], "variables": VARIABLES}])

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <list>
 
 #include "base/fail.h"
 #include "text/jinja/builtins.h"
@@ -140,9 +141,10 @@ List sorted(Heap& heap, const List& items, const Value& path, const Value& case_
   if (path.is<Text>() && path.text().bytes.find(',') != std::string_view::npos) {
     fail(ErrorCode::unsupported, "sorting by several attributes is not supported");
   }
-  std::vector<Dict::Entry> keyed;
+  // A list's sort is stable, and safe when NaN makes the order inconsistent.
+  std::list<Dict::Entry> keyed;
   for (const Value item : items) keyed.push_back({sort_key(heap, item, path, case_sensitive), item});
-  std::stable_sort(keyed.begin(), keyed.end(), [&](const Dict::Entry& a, const Dict::Entry& b) {
+  keyed.sort([&](const Dict::Entry& a, const Dict::Entry& b) {
     return !equal(heap, a.key, b.key) && (reverse ? compare(heap, b.key, a.key) : compare(heap, a.key, b.key)) < 0;
   });
   List result = heap.list();

@@ -102,7 +102,7 @@ Text Writer::concatenate(Heap& heap, const Text& left, const Text& right) {
   if (buffer != nullptr && left.bytes.data() + left.size() == buffer->bytes.data() + buffer->bytes.size() &&
       buffer->bytes.size() + right.size() <= std::min(buffer->bytes.capacity(), buffer->origins.capacity())) {
     append(heap, *buffer, right);
-    return {.bytes = {left.bytes.data(), size}, .buffer = buffer};
+    return {.bytes = std::string_view(buffer->bytes).substr(buffer->bytes.size() - size), .buffer = buffer};
   }
   Writer out(heap, size + size / 2 + 32);
   out.write(left);

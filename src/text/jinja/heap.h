@@ -28,7 +28,8 @@ class Heap {
   void limit(const Limits& limits);
 
   void work(std::int64_t steps = 1) {
-    if ((steps_left_ -= steps) < 0) fail_steps();
+    steps_left_ -= steps;
+    if (steps_left_ < 0) fail_steps();
   }
   /// For reading text without copying it.
   void scan(std::size_t bytes) { work(1 + static_cast<std::int64_t>(bytes / 16)); }

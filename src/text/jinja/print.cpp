@@ -137,8 +137,8 @@ class JsonWriter {
  private:
   void write_object(std::vector<Dict::Entry> entries, int depth) {
     if (style_.sort_keys) {
-      std::stable_sort(entries.begin(), entries.end(),
-                       [&](const Dict::Entry& a, const Dict::Entry& b) { return compare(heap_, a.key, b.key) < 0; });
+      std::sort(entries.begin(), entries.end(),
+                [&](const Dict::Entry& a, const Dict::Entry& b) { return compare(heap_, a.key, b.key) < 0; });
     }
     write_items("{}", std::ssize(entries), depth, [&](std::int64_t i) {
       const Value& key = entries[i].key;
