@@ -91,7 +91,8 @@ class Cursor {
   template <class Number>
   Number number() {
     Number value{};
-    std::memcpy(&value, bytes(sizeof value).data(), sizeof value);
+    const std::string_view stored = bytes(sizeof value);
+    std::memcpy(&value, stored.data(), stored.size());
     return value;
   }
 
@@ -125,7 +126,7 @@ class Machine {
 
   const PickleValue* run() {
     for (int count = 0; count < kMaxInstructions; ++count) {
-      const Op op = in_.number<Op>();
+      const Op op = static_cast<Op>(in_.number<std::uint8_t>());
       if (op == Op::stop) return pop();
       step(op);
     }

@@ -28,7 +28,7 @@ bool is_true(std::string value) {
 }
 
 fs::path user_home() {
-  if (const std::string home = variable("HOME"); !home.empty()) return home;
+  if (std::string home = variable("HOME"); !home.empty()) return home;
   const passwd* user = getpwuid(getuid());  // NOLINT(concurrency-mt-unsafe)
   if (user == nullptr) fail(ErrorCode::io_failure, "there is no home folder to keep models in; set HF_HOME");
   return user->pw_dir;

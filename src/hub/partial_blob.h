@@ -7,7 +7,7 @@
 
 #include "hub/listing.h"
 
-struct rhash_context;
+struct rhash_context;  // NOLINT(readability-identifier-naming)
 
 namespace simak::hub {
 
