@@ -22,3 +22,8 @@ endforeach()
 add_executable(render_chat tools/render_chat.cpp)
 target_link_libraries(render_chat PRIVATE simak_text)
 target_compile_options(render_chat PRIVATE -O0)
+
+# The program that e2e/test_tokenize.py drives, for what `simak tokenize` does not show.
+add_executable(run_tokenizer tools/run_tokenizer.cpp)
+target_link_libraries(run_tokenizer PRIVATE simak_text)
+target_compile_options(run_tokenizer PRIVATE -O0)

@@ -28,6 +28,7 @@ void AddedTokens::add(const AddedToken& token, Token id, const Normalizer& norma
   AlignedText spelling{token.content};
   if (token.normalized) normalizer.apply(spelling);
   if (spelling.bytes.empty()) return;
+  spellings_.add(spelling.bytes, id);
   Finder& finder = token.normalized ? normalized_ : raw_;
   finder.entries.add(spelling.bytes, static_cast<Token>(entries_.size()));
   finder.first_bytes.set(static_cast<unsigned char>(spelling.bytes[0]));

@@ -43,6 +43,8 @@ class AddedTokens {
   [[nodiscard]] std::vector<Part> split(std::string_view text, bool normalized, const Allowed& allowed) const;
 
   [[nodiscard]] const Vocabulary& vocabulary() const { return vocabulary_; }
+  /// As it is looked for and decoded: after the normalizer, if it is `normalized`. Empty if there is none.
+  [[nodiscard]] std::string_view spelling(Token id) const { return spellings_[id]; }
   [[nodiscard]] const TokenSet& special() const { return special_; }
 
  private:
@@ -59,6 +61,7 @@ class AddedTokens {
   Finder raw_;
   Finder normalized_;
   Vocabulary vocabulary_{"the list of added tokens"};
+  Vocabulary spellings_{vocabulary_.origin()};
   TokenSet special_;
 };
 

@@ -82,7 +82,7 @@ class NormalForm {
   };
 
   void decompose(utf8proc_int32_t c, std::vector<Unit>& run) const {
-    if (c < 0x80) {
+    if (c < 0x80 || escapes_normal_forms(c)) {
       run.push_back({c, 0, 1});
       return;
     }
@@ -107,7 +107,7 @@ class NormalForm {
   static bool absorb(Unit& starter, const Unit& next) {
     std::array pair{starter.c, next.c};
     const auto options = static_cast<utf8proc_option_t>(UTF8PROC_COMPOSE | UTF8PROC_STABLE);
-    if (utf8proc_normalize_utf32(pair.data(), pair.size(), options) != 1) return false;
+    if (utf8proc_normalize_utf32(pair.data(), pair.size(), options) != 1 || escapes_normal_forms(pair[0])) return false;
     starter = {pair[0], 0, starter.replaces + next.replaces};
     return true;
   }

@@ -49,15 +49,11 @@ struct Pipeline {
     return id != kNoToken ? id : source.model->vocabulary().find(token);
   }
 
-  /// Empty if there is none.
-  [[nodiscard]] std::string_view token_of(Token id, bool for_target) const {
-    const std::string_view token = added.vocabulary()[id];
-    return token.empty() ? segmenter(for_target).model->vocabulary()[id] : token;
-  }
-
   /// What the decoder is given for an id. Empty if it is passed over.
   [[nodiscard]] std::string_view token_to_decode(Token id, bool skip_special) const {
-    return skip_special && added.special().contains(id) ? std::string_view() : token_of(id, true);
+    if (skip_special && added.special().contains(id)) return {};
+    const std::string_view token = added.spelling(id);
+    return token.empty() ? segmenter(true).model->vocabulary()[id] : token;
   }
 };
 

@@ -10,8 +10,8 @@
 namespace simak::text {
 namespace {
 
-/// Positions are kept in 32 bits, and normalizing can make a text eleven times as long.
-constexpr std::size_t kMaxTextBytes = std::size_t{256} << 20U;
+/// Positions are kept in 32 bits, and normalizing can make a text many times as long.
+constexpr std::size_t kMaxTextBytes = std::size_t{64} << 20U;
 
 /// Turns one text into ids, without the special tokens around it.
 class Encoder {
@@ -167,7 +167,10 @@ std::optional<Token> Tokenizer::id_of(std::string_view token) const {
   return id == kNoToken ? std::nullopt : std::optional(id);
 }
 
-std::string_view Tokenizer::token_of(Token id) const { return pipeline_->token_of(id, false); }
+std::string_view Tokenizer::token_of(Token id) const {
+  const std::string_view token = pipeline_->added.vocabulary()[id];
+  return token.empty() ? pipeline_->source.model->vocabulary()[id] : token;
+}
 
 std::optional<std::string> Tokenizer::special_token(std::string_view role) const {
   const auto found = pipeline_->roles.find(role);

@@ -3,9 +3,38 @@
 #include <utf8proc.h>
 
 #include <array>
+#include <span>
+#include <utility>
 
 namespace simak::text {
 namespace {
+
+using Range = std::pair<char32_t, char32_t>;
+
+// The `tokenizers` library takes punctuation, accents and controls from Unicode 8, and normal forms from Unicode 9. In
+// these ranges it knows of none, and utf8proc knows of later ones. tests/e2e/test_tokenize.py tries every code point.
+constexpr std::array<Range, 41> kLaterCategories{
+    {{0x61D, 0x61D},     {0x7FD, 0x7FD},     {0x890, 0x8E2},     {0x9FD, 0x9FE},     {0xA76, 0xA76},
+     {0xAFA, 0xAFF},     {0xB55, 0xB55},     {0xC04, 0xC3C},     {0xC77, 0xC77},     {0xC84, 0xC84},
+     {0xD00, 0xD00},     {0xD3B, 0xD3C},     {0xD81, 0xD81},     {0xEBA, 0xEBA},     {0xECE, 0xECE},
+     {0x180F, 0x1886},   {0x1ABF, 0x1AEB},   {0x1B4E, 0x1B4F},   {0x1B7D, 0x1B7F},   {0x1DF6, 0x1DFB},
+     {0x2E43, 0x2E5D},   {0xA82C, 0xA82C},   {0xA8C5, 0xA8C5},   {0xA8FF, 0xA8FF},   {0xA9BD, 0xA9BD},
+     {0x10D24, 0x10F89}, {0x11070, 0x11074}, {0x110C2, 0x110CD}, {0x111CF, 0x111CF}, {0x1123E, 0x11241},
+     {0x1133B, 0x1133B}, {0x113BB, 0x1145E}, {0x11660, 0x1166C}, {0x116B9, 0x116B9}, {0x1182F, 0x11FFF},
+     {0x12FF1, 0x1612F}, {0x16D6D, 0x16F4F}, {0x16FE2, 0x16FE4}, {0x1CF00, 0x1CF46}, {0x1E000, 0x1E6F5},
+     {0x1E944, 0x1E95F}}};
+constexpr std::array<Range, 26> kLaterNormalForms{
+    {{0x7FD, 0x7FD},     {0x897, 0x8D3},     {0x9FE, 0x9FE},     {0xC3C, 0xC3C},     {0xD3B, 0xD3C},
+     {0xEBA, 0xEBA},     {0x1715, 0x1715},   {0x1ABF, 0x1AEB},   {0x1DF6, 0x1DFA},   {0x32FF, 0x32FF},
+     {0xA7F1, 0xA7F4},   {0xA82C, 0xA82C},   {0xAB69, 0xAB69},   {0x105C9, 0x107BA}, {0x10D24, 0x10F85},
+     {0x11070, 0x11070}, {0x1133B, 0x1133B}, {0x11383, 0x113D0}, {0x1145E, 0x1145E}, {0x11839, 0x11A99},
+     {0x11D42, 0x1612F}, {0x16D68, 0x16FF1}, {0x1CCD6, 0x1CCF9}, {0x1E030, 0x1E6F5}, {0x1F16C, 0x1F16C},
+     {0x1FBF0, 0x1FBF9}}};
+
+bool contains(std::span<const Range> ranges, char32_t c) {
+  const auto range = std::ranges::lower_bound(ranges, c, {}, &Range::second);
+  return range != ranges.end() && range->first <= c;
+}
 
 utf8proc_category_t category(char32_t c) { return utf8proc_category(static_cast<utf8proc_int32_t>(c)); }
 
@@ -82,20 +111,26 @@ int byte_spelled_by(char32_t c) { return c < byte_alphabet().bytes.size() ? byte
 
 bool is_control(char32_t c) {
   if (c < 0x80) return c < ' ' || c == 0x7F;
-  return in_categories(c, UTF8PROC_CATEGORY_CC, UTF8PROC_CATEGORY_CO);
+  return in_categories(c, UTF8PROC_CATEGORY_CC, UTF8PROC_CATEGORY_CO) && !contains(kLaterCategories, c);
 }
 
 bool is_punctuation(char32_t c) {
   // In ASCII, symbols such as $ and + count too.
   if (c < 0x80) return (c > ' ' && c < '0') || (c > '9' && c < 'A') || (c > 'Z' && c < 'a') || (c > 'z' && c < 0x7F);
-  return in_categories(c, UTF8PROC_CATEGORY_PC, UTF8PROC_CATEGORY_PO);
+  if (c == 0x166D || c == 0x111C9) return true;  // They were, in Unicode 8.
+  return in_categories(c, UTF8PROC_CATEGORY_PC, UTF8PROC_CATEGORY_PO) && !contains(kLaterCategories, c);
 }
 
 bool is_number(char32_t c) {
   return c < 0x80 ? c >= '0' && c <= '9' : in_categories(c, UTF8PROC_CATEGORY_ND, UTF8PROC_CATEGORY_NO);
 }
 
-bool is_accent(char32_t c) { return c >= 0x300 && category(c) == UTF8PROC_CATEGORY_MN; }
+bool is_accent(char32_t c) {
+  if (c == 0x1734 || c == 0x1171E) return true;  // They were, in Unicode 8.
+  return c >= 0x300 && c != 0x111C9 && category(c) == UTF8PROC_CATEGORY_MN && !contains(kLaterCategories, c);
+}
+
+bool escapes_normal_forms(char32_t c) { return contains(kLaterNormalForms, c); }
 
 bool is_word_character(char32_t c) {
   return in_categories(c, UTF8PROC_CATEGORY_LU, UTF8PROC_CATEGORY_NL) || category(c) == UTF8PROC_CATEGORY_PC ||

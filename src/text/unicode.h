@@ -62,6 +62,8 @@ bool is_control(char32_t c);
 bool is_punctuation(char32_t c);
 bool is_number(char32_t c);
 bool is_accent(char32_t c);
+/// Whether NFC and the other normal forms leave it alone, whatever today's Unicode says.
+bool escapes_normal_forms(char32_t c);
 bool is_word_character(char32_t c);
 bool is_ideograph(char32_t c);
 

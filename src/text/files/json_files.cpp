@@ -2,6 +2,10 @@
 // to `Config`, for its error messages.
 #include <simdjson.h>
 
+#include <array>
+#include <charconv>
+#include <cmath>
+
 #include "base/fail.h"
 #include "base/file.h"
 #include "text/files/load.h"
@@ -71,6 +75,21 @@ std::unique_ptr<SubwordModel> read_wordpiece(dom::object lists, const Config& mo
   return make_wordpiece(std::move(vocabulary), options);
 }
 
+/// `tokenizers` rounds a number's digits to a double and then divides by a power of ten, which is often one bit off.
+/// That bit decides between splits with the same pieces in another order, such as those of a row of dashes.
+double as_tokenizers_reads(double score) {
+  std::array<char, 20> text{};  // As many digits as 64 bits hold, and the point.
+  const auto [end, error] = std::to_chars(text.begin(), text.end(), std::abs(score), std::chars_format::fixed);
+  if (error != std::errc()) return score;
+  std::uint64_t digits = 0;
+  double scale = 0;
+  for (const char c : std::string_view(text.begin(), end)) {
+    scale = c == '.' ? 1 : 10 * scale;
+    if (c != '.') digits = 10 * digits + (c - '0');
+  }
+  return scale == 0 ? score : std::copysign(static_cast<double>(digits) / scale, score);
+}
+
 std::unique_ptr<SubwordModel> read_unigram(dom::array pieces, const Config& model, const std::string& origin) {
   if (model["byte_fallback"].flag(false)) {
     fail(ErrorCode::unsupported, "simak does not support {} for Unigram", model["byte_fallback"].where());
@@ -79,7 +98,7 @@ std::unique_ptr<SubwordModel> read_unigram(dom::array pieces, const Config& mode
   std::vector<double> scores;
   for (const dom::array piece : pieces) {
     vocabulary.add(piece.at(0), vocabulary.size());
-    scores.push_back(piece.at(1));
+    scores.push_back(as_tokenizers_reads(piece.at(1)));
   }
   return make_unigram(std::move(vocabulary), std::move(scores), {.unknown = model["unk_id"].integer()});
 }

@@ -154,6 +154,7 @@ void lay_out_ids(std::vector<Piece>& pieces, const Settings& settings) {
 
 Pipeline read_converted_sentencepiece(const Settings& settings) {
   const bool t5 = settings.kind == Kind::t5;
+  const bool mbart = settings.kind == Kind::mbart || settings.kind == Kind::mbart50;
   SentencePieceModel model(settings.folder / (t5 ? "spiece.model" : "sentencepiece.bpe.model"));
   if (model.algorithm != SentencePieceModel::Algorithm::unigram) {
     fail(ErrorCode::unsupported, "{} is a BPE model, and {} takes a Unigram one", model.origin, settings.class_name);
@@ -164,7 +165,7 @@ Pipeline read_converted_sentencepiece(const Settings& settings) {
     source.normalizer.steps.emplace_back(
         [map = Charsmap(model.charsmap, model.origin)](AlignedText& text) { map.apply_by_grapheme(text); });
   }
-  if (settings.kind == Kind::mbart || settings.kind == Kind::mbart50) {
+  if (mbart) {
     source.normalizer.read(part(R"({"type": "Strip", "strip_left": false, "strip_right": true})"));
     add_replacement(source.normalizer, " {2,}", settings.kind == Kind::mbart ? "▁" : " ");
   }
@@ -181,6 +182,7 @@ Pipeline read_converted_sentencepiece(const Settings& settings) {
     if (model.pieces[id].type == Piece::Type::control)
       pipeline.added.add({model.pieces[id].text}, id, source.normalizer);
   }
+  if (mbart) pipeline.added.add({.content = settings.role("mask_token"), .lstrip = true}, vocabulary.size() - 1, {});
   PostProcessor& post = pipeline.post_processor;
   const Token end = vocabulary.require(settings.role("eos_token"));
   if (t5) {

@@ -64,6 +64,7 @@ Pipeline read_wordpiece_files(const Settings& settings) {
   const Token sep = vocabulary.require(settings.role("sep_token"));
   PostProcessor& post = pipeline.post_processor;
   settings.kind == Kind::mpnet ? post.frame_as_roberta(cls, sep) : post.frame_as_bert(cls, sep);
+  post.trim_offsets = settings.kind == Kind::mpnet;
   const WordPieceOptions options{.unknown = vocabulary.require(settings.role("unk_token"))};
   pipeline.source.model = make_wordpiece(std::move(vocabulary), options);
   return pipeline;

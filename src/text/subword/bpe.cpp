@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <bitset>
 #include <functional>
 
@@ -10,6 +9,7 @@
 #include "text/aligned_text.h"
 #include "text/subword/model.h"
 #include "text/subword/pair_map.h"
+#include "text/subword/whole_words.h"
 
 namespace simak::text {
 namespace {
@@ -18,7 +18,7 @@ namespace {
 class Bpe final : public SubwordModel {
  public:
   Bpe(Vocabulary tokens, std::span<const Merge> merges, BpeOptions options)
-      : SubwordModel(std::move(tokens)), options_(options), merges_(merges.size()), reach_(vocabulary().size()) {
+      : SubwordModel(std::move(tokens)), options_(options), merges_(merges.size()), whole_words_(vocabulary()) {
     for (const Merge& merge : merges) {
       merges_.insert(merge.left, merge.right) = {static_cast<std::uint32_t>(merge.rank), merge.merged};
       const std::string_view left = vocabulary()[merge.left];
@@ -68,8 +68,6 @@ class Bpe final : public SubwordModel {
     std::uint32_t previous;
     std::uint32_t next;
   };
-  /// Whether the merges turn a token's own text into that token.
-  enum class Reach : char { untried, reached, missed };
   static constexpr unsigned kSeamBits = 20;
 
   static std::size_t seam(char32_t left, char32_t right) { return hash_pair(left, right) >> (64 - kSeamBits); }
@@ -79,18 +77,15 @@ class Bpe final : public SubwordModel {
     return banned.contains(id) ? kNoToken : id;
   }
 
-  /// Most words are one token. Remembering which tokens the merges reach is a cache with no lock and no eviction.
-  bool take_whole(std::string_view text, bool unreached_too, const TokenSet& banned, std::size_t& offset,
+  /// Appends `text` as one token if that is what it comes to. With `unmerged`, any token will do.
+  bool take_whole(std::string_view text, bool unmerged, const TokenSet& banned, std::size_t& offset,
                   std::vector<Subword>& out) const {
-    const Token id = vocabulary().find(text);
-    if (id == kNoToken || banned.contains(id)) return false;
-    if (!unreached_too && reach_[id] == Reach::untried) {
-      std::vector<Subword> merged;
+    const auto split = [&](std::vector<Subword>& tokens) {
       std::size_t start = 0;
-      merge(text, {}, start, merged);
-      reach_[id] = merged.size() == 1 && merged[0].id == id ? Reach::reached : Reach::missed;
-    }
-    if (!unreached_too && reach_[id] == Reach::missed) return false;
+      merge(text, {}, start, tokens);
+    };
+    const Token id = unmerged ? vocabulary().find(text) : whole_words_.find(text, banned, split);
+    if (id == kNoToken || banned.contains(id)) return false;
     out.push_back({id, {offset, offset + text.size()}});
     offset += text.size();
     return true;
@@ -164,7 +159,7 @@ class Bpe final : public SubwordModel {
   std::bitset<1U << kSeamBits> joinable_;  ///< Hashes of the two characters that meet in some merge.
   std::array<Token, 0x800> common_characters_{};
   std::array<Token, 256> byte_tokens_{};
-  mutable std::vector<std::atomic<Reach>> reach_;
+  WholeWords whole_words_;
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include "base/fail.h"
 #include "text/subword/model.h"
 #include "text/subword/trie.h"
+#include "text/subword/whole_words.h"
 
 namespace simak::text {
 namespace {
@@ -15,11 +16,26 @@ class Unigram final : public SubwordModel {
   Unigram(Vocabulary tokens, std::vector<double> scores, UnigramOptions options)
       : SubwordModel(std::move(tokens)),
         trie_(vocabulary()),
+        whole_words_(vocabulary()),
         scores_(std::move(scores)),
         unknown_score_(std::ranges::min(scores_) - kUnknownPenalty),
         options_(options) {}
 
   void encode(std::string_view word, const TokenSet& banned, std::vector<Subword>& out) const override {
+    const Token id = whole_words_.find(word, banned, [&](std::vector<Subword>& tokens) { search(word, {}, tokens); });
+    id == kNoToken ? search(word, banned, out) : out.push_back({id, {0, word.size()}});
+  }
+
+ private:
+  struct Path {
+    double score = 0;
+    Token last = kNoToken;
+    std::uint32_t size = 0;  ///< Of the last token.
+  };
+
+  [[nodiscard]] double rounded(double sum) const { return options_.float_sums ? static_cast<float>(sum) : sum; }
+
+  void search(std::string_view word, const TokenSet& banned, std::vector<Subword>& out) const {
     std::vector<Path> best(word.size() + 1);  // The best path to each byte.
     for (std::size_t at = 0; at < word.size();) {
       const auto offer = [&](Token id, std::size_t end, double score) {
@@ -48,16 +64,8 @@ class Unigram final : public SubwordModel {
     std::ranges::reverse(std::span(out).subspan(first));
   }
 
- private:
-  struct Path {
-    double score = 0;
-    Token last = kNoToken;
-    std::uint32_t size = 0;  ///< Of the last token.
-  };
-
-  [[nodiscard]] double rounded(double sum) const { return options_.float_sums ? static_cast<float>(sum) : sum; }
-
   Trie trie_;
+  WholeWords whole_words_;
   std::vector<double> scores_;
   double unknown_score_;
   UnigramOptions options_;
