@@ -22,14 +22,22 @@ inline constexpr int kTaskQueries = 96;
 /// The most rows and packed columns in one linear task.
 inline constexpr int kTaskRows = 256;
 inline constexpr int kTaskColumns = 128;
-/// How many bytes ahead of a streamed read memory is fetched.
-inline constexpr int kStreamLead = 2048;
+/// A core reads memory faster from several places at once than from one (by half, on Zen 3). So a weight is dealt out
+/// over this many planes, which a product reads side by side, fetching kStreamLead bytes ahead in each.
+inline constexpr int kStreams = 4;
+inline constexpr int kStreamLead = 512;
+
+/// A packed weight. Its rows are the columns of a product, and come in panels.
+struct WeightView {
+  std::byte* memory;
+  int depth;
+  int panels;  ///< A gated weight's alternate: gate, up.
+};
 
 /// Some rows of x times some panels of a weight, through the epilogue into y.
 struct LinearTask {
   const std::byte* encoded;  ///< All of x, from `encode_rows`.
-  int depth;
-  const std::byte* weight;  ///< A gated weight's panels alternate: gate, up.
+  WeightView weight;
   bool gated;
   const Epilogue* epilogue;
   Tensor y;  ///< All of it.
@@ -56,13 +64,13 @@ struct AttentionTask {
   std::byte* scratch;  ///< `attention_scratch` bytes.
 };
 
-/// What depends on how operands are stored. A panel is `panel_columns` rows of a weight, interleaved.
+/// What depends on how operands are stored.
 struct FormatKernels {
   int panel_columns;
   int task_rows;  ///< As many as keep a task's part of x in the second-level cache.
-  std::size_t (*panel_bytes)(int depth);
-  void (*pack_column)(const float* values, int depth, std::byte* panel, int column);
-  void (*unpack_column)(const std::byte* panel, int column, int depth, float scale, const float* residual, float* y);
+  std::size_t (*weight_bytes)(int depth, int panels);
+  void (*pack_column)(const float* values, WeightView weight, int column);
+  void (*unpack_column)(WeightView weight, int column, float scale, const float* residual, float* y);
   std::size_t (*encoded_bytes)(int rows, int depth);
   void (*encode_rows)(Tensor x, int first, int count, std::byte* encoded);
   void (*linear)(const LinearTask& task);
@@ -93,7 +101,7 @@ struct Kernels {
   void (*subtract)(float* x, int count, float amount);
   /// The first index from `first` on whose value is above `floor`, or `count`.
   int (*find_above)(const float* x, int first, int count, float floor);
-  /// Reads the bytes as a product streams a weight. The result only keeps the reads from being optimised away.
+  /// Reads all but 4 KB of the bytes, as a product streams a weight. The result only keeps the reads from being optimised away.
   float (*read_through)(const std::byte* memory, std::size_t bytes);
 };
 

@@ -14,7 +14,7 @@ struct Panels : PackedWeight {
   int count = 0;
   Memory memory;
 
-  [[nodiscard]] std::byte* panel(int index) const { return memory.get() + index * (bytes / count); }
+  [[nodiscard]] WeightView view() const { return {memory.get(), inputs, count}; }
 };
 
 }  // namespace
@@ -30,7 +30,7 @@ std::shared_ptr<const PackedWeight> pack(Workers& workers, Slabs& slabs, const F
   packed->format = &format;
   packed->gated = gated;
   packed->count = span * ceil_div(packed->outputs, width);
-  packed->bytes = packed->count * format.panel_bytes(depth);
+  packed->bytes = format.weight_bytes(depth, packed->count);
   packed->memory = slabs.take(packed->bytes);
 
   workers.pool.run(packed->count, [&](int panel, int thread) {
@@ -40,18 +40,16 @@ std::shared_ptr<const PackedWeight> pack(Workers& workers, Slabs& slabs, const F
     const int count = std::min(width, packed->outputs - first);
     matrix.read(panel % span * packed->outputs + first, count, rows.data);
     std::fill(rows.row(count), rows.row(width), 0.0F);
-    for (int i = 0; i < width; ++i) format.pack_column(rows.row(i), depth, packed->panel(panel), i);
+    for (int i = 0; i < width; ++i) format.pack_column(rows.row(i), packed->view(), panel * width + i);
   });
   return packed;
 }
 
 void embed(Workers& workers, const PackedWeight& table, Ints ids, float scale, Tensor residual, Tensor y) {
   const auto& packed = static_cast<const Panels&>(table);
-  const int width = packed.format->panel_columns;
   workers.for_each(y.rows, std::int64_t{y.columns} * 4, [&](int row, int /*thread*/) {
     assert(ids[row] >= 0 && ids[row] < table.outputs);
-    packed.format->unpack_column(packed.panel(ids[row] / width), ids[row] % width, y.columns, scale,
-                                 residual ? residual.row(row) : nullptr, y.row(row));
+    packed.format->unpack_column(packed.view(), ids[row], scale, residual ? residual.row(row) : nullptr, y.row(row));
   });
 }
 
@@ -75,8 +73,7 @@ void linear(Workers& workers, Tensor x, const PackedWeight& weight, const Epilog
     const int first_panel = task % column_groups * panels;
     format.linear({
         .encoded = encoded,
-        .depth = x.columns,
-        .weight = packed.memory.get(),
+        .weight = packed.view(),
         .gated = packed.gated,
         .epilogue = &epilogue,
         .y = y,

@@ -15,6 +15,7 @@ struct Bfloat16 {
   static constexpr int kRows = 32;
   static constexpr int kTaskRows = 256;
   static constexpr int kBlock = 512;
+  static constexpr int kPlanes = 1;  // The rows of a tile are evenly spaced.
   static constexpr int kPack = 2;
   static constexpr int kStep = 32;
   static constexpr bool kScaled = false;

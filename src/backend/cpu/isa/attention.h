@@ -78,7 +78,7 @@ class FlashAttention {
     }
   }
 
-  [[nodiscard]] const std::byte* page_of(int key) const { return task_.pages[key / kPageTokens] + task_.page_offset; }
+  [[nodiscard]] std::byte* page_of(int key) const { return task_.pages[key / kPageTokens] + task_.page_offset; }
 
   [[nodiscard]] Keys visible(int query, int block) const {
     return {std::max(task_.key_lo[row_[query]], block * kBlockKeys),
@@ -89,7 +89,7 @@ class FlashAttention {
     for (int i = 0; i < task_.queries; ++i) {
       const float* query = task_.q.row(row_[i]) + head_[i] * dim_;
       for (int b = 0; b * Format::kBlock < dim_; ++b) {
-        encode_block(query + b * Format::kBlock, Panel<Format>::block_depth(dim_, b), task_.spec->scale * kLog2E,
+        encode_block(query + b * Format::kBlock, block_depth<Format>(dim_, b), task_.spec->scale * kLog2E,
                      queries_[b * kTaskQueries + i]);
       }
     }
@@ -111,19 +111,24 @@ class FlashAttention {
     any.lo -= any.lo % kPageTokens;  // Buffers start here. Whole pages keep each key in the same vector lane.
 
     score(first, count, any);
-    for (int i = 0; i < count; ++i) weigh(first + i, i, visible(first + i, block), any);
+    // Each stage ends in a reduction. Going through all rows in turn lets the processor overlap their latencies.
+    for (int i = 0; i < count; ++i) find_peak(first + i, i, visible(first + i, block), any);
+    for (int i = 0; i < count; ++i) weigh(i, any);
+    for (int i = 0; i < count; ++i) {
+      narrow_all<Format>(scores_ + i * kScoreStride, round_up(any.hi - any.lo, 2 * kLanes),
+                         Format::kScaled ? 1 / weights_[i].scale : 1, weights_[i].words);
+    }
     sum_values(count, any, block);
     for (int i = 0; i < count; ++i) merge(partials_ + i * stride_, totals + i * stride_);
   }
 
   void score(int first, int count, Keys keys) {
     for (int key = keys.lo; key < keys.hi; key += kPanel) {
-      const std::size_t at = Page::keys_at(dim_, key % kPageTokens);
-      Lookahead values{page_of(key) + Page::scales_at(dim_) + at, kStepBytes};
+      const Column<Format> panel = Page::key_column(page_of(key), dim_, key % kPageTokens);
+      Lookahead values{reinterpret_cast<const std::byte*>(panel.first) + Page::scales_at(dim_), kStepBytes};
       for (int b = 0; b * Format::kBlock < dim_; ++b) {
-        const Word* part = Panel<Format>::block(page_of(key) + at, b);
-        const int words = words_of<Format>(Panel<Format>::block_depth(dim_, b));
-        Format::multiply(count, queries_ + b * kTaskQueries + first, {&part, words, words},
+        const Word* part = panel.block(b);
+        Format::multiply(count, queries_ + b * kTaskQueries + first, {&part, panel.words(b), panel.words(b), panel.strides},
                          {scores_ + (key - keys.lo), kScoreStride, b > 0}, values);
       }
     }
@@ -147,12 +152,9 @@ class FlashAttention {
     const float cap = task_.spec->softcap * kLog2E;
     const Tensor bias = task_.spec->bias;
     const int origin = bias.columns / 2 - task_.query_pos[row_[query]];
-    const std::size_t panel_bytes = Panel<Format>::bytes(dim_);
     const auto finish = [&](int i, const std::byte* page, int slot) {
       Floats x = load(scores + i);
-      if constexpr (Format::kScaled) {
-        x = x * load(Panel<Format>::scales(page + slot / kPanel * panel_bytes) + slot % kPanel);
-      }
+      if constexpr (Format::kScaled) x = x * load(reinterpret_cast<const float*>(page) + slot);
       if constexpr (!kPlain) {
         const int key = any.lo + i;
         if (cap != 0) x = activate<Act::softcap>(x, cap);
@@ -176,17 +178,20 @@ class FlashAttention {
     return max_of(peak);
   }
 
-  /// Turns the scores of `query`, which is row `row` of the tile, into the left operand of the second product.
-  void weigh(int query, int row, Keys own, Keys any) {
-    float* partial = partials_ + row * stride_;
-    partial[peak_at_ + 1] = 0;
-    if (own.lo >= own.hi) return;
-
+  /// `query` is row `row` of the tile.
+  HWY_INLINE void find_peak(int query, int row, Keys own, Keys any) {
     float* scores = scores_ + row * kScoreStride;
     const bool plain = own.lo == any.lo && own.hi == any.hi && any.hi % (2 * kLanes) == 0 &&
                        task_.spec->softcap == 0 && !task_.spec->bias;
     const float peak = plain ? finish_scores<true>(query, scores, own, any) : finish_scores<false>(query, scores, own, any);
+    partials_[row * stride_ + peak_at_] = own.lo < own.hi ? peak : 0;
+  }
 
+  /// Turns a row's scores into weights.
+  HWY_INLINE void weigh(int row, Keys any) {
+    float* scores = scores_ + row * kScoreStride;
+    float* partial = partials_ + row * stride_;
+    const float peak = partial[peak_at_];
     Floats sum = zeros();
     Floats squares = zeros();
     const std::size_t scales_at = Page::scales_at(dim_);
@@ -203,15 +208,8 @@ class FlashAttention {
       store(low, scores + i);
       store(high, scores + i + kLanes);
     });
-    partial[peak_at_] = peak;
     partial[peak_at_ + 1] = sum_of(sum);
-
-    float factor = 1;
-    if constexpr (Format::kScaled) {
-      weights_[row].scale = step_for<Format>(sum_of(squares));
-      factor = 1 / weights_[row].scale;
-    }
-    narrow_all<Format>(scores, round_up(any.hi - any.lo, 2 * kLanes), factor, weights_[row].words);
+    if constexpr (Format::kScaled) weights_[row].scale = step_for<Format>(sum_of(squares));
   }
 
   void sum_values(int count, Keys keys, int block) {
@@ -225,7 +223,7 @@ class FlashAttention {
       const int coming = next + panel * kPageTokens;
       Lookahead ahead{page_of(coming < end && keys.hi == next && next > task_.key_lo[row_[0]] ? coming : keys.lo),
                       static_cast<int>(Page::scales_at(dim_) * 4 * Format::kPack / kBlockKeys)};
-      Format::multiply(count, weights_, {parts, Page::kPageWords, words_of<Format>(keys.hi - keys.lo)},
+      Format::multiply(count, weights_, {parts, Page::kPageWords, words_of<Format>(keys.hi - keys.lo), Column<Format>::kDense},
                        {partials_ + panel * kPanel, stride_, false}, ahead);
     }
   }

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "backend/cpu/isa/vectors.h"
+#include "backend/cpu/kernels.h"
 
 namespace simak::cpu {
 namespace {
@@ -19,15 +20,22 @@ struct alignas(64) RowBlock {
   float scale;
 };
 
+/// Where the steps of a panel's depth are, in words: step i is at (i / 4) * group + (i % 4) * step.
+struct Strides {
+  std::ptrdiff_t step;
+  std::ptrdiff_t group;
+};
+
 /// The right operand: `words` steps of the depth, each with a word for every column of a panel. It may be in several
 /// parts, of `part_words` steps each.
 struct Columns {
   const Word* const* parts;
   int part_words;
   int words;
+  Strides strides;
 };
 
-/// Memory to fetch during a product, `pace` bytes for each four steps of the depth.
+/// Memory to fetch during a product. It is laid out as the right operand, and moves `pace` bytes for each group.
 struct Lookahead {
   const std::byte* address;
   int pace;
@@ -47,6 +55,7 @@ struct VectorTiles {
   static constexpr int kRows = HWY_TARGET <= HWY_AVX3 ? 12 : 6;
   static constexpr int kTaskRows = 96;
   static constexpr int kBlock = 256;
+  static constexpr int kPlanes = kStreams;
   struct Session {};
 
   template <int Rows = kRows>
@@ -60,27 +69,38 @@ struct VectorTiles {
  private:
   template <int Rows>
   static HWY_NOINLINE void tile(const RowBlock<Format>* a, const Columns& b, Sums c, Lookahead& next) {
-    typename Format::Accumulator left[Rows];
-    typename Format::Accumulator right[Rows];
+    // Plain arrays, and only unrolled loops over them: anything more, and the compiler keeps them in memory.
+    typename Format::Sum left[Rows];
+    typename Format::Sum right[Rows];
+    typename Format::Sum left_spare[Rows];
+    typename Format::Sum right_spare[Rows];
+#pragma GCC unroll 12
+    for (int row = 0; row < Rows; ++row) {
+      left[row] = Format::zero();
+      right[row] = Format::zero();
+      left_spare[row] = Format::zero();
+      right_spare[row] = Format::zero();
+    }
     const std::byte* ahead = next.address;
     const int pace = next.pace;
+    const Strides strides = b.strides;
     const Word* x = a->words;
     const Word* const* part = b.parts;
     for (int remaining = b.words; remaining > 0; remaining -= b.part_words) {
       const Word* w = *part++;
-      for (const Word* end = x + std::min(remaining, b.part_words); x != end; x += 4, w += 4 * kPanel, ahead += pace) {
+      for (const Word* end = x + std::min(remaining, b.part_words); x != end; x += 4, w += strides.group, ahead += pace) {
 #pragma GCC unroll 4
         for (int step = 0; step < 4; ++step) {
-          for (int line = round_up(step * kPanel, 16); line < (step + 1) * kPanel; line += 16) {
-            __builtin_prefetch(ahead + line * sizeof(Word));
+          for (int line = 0; line < kPanel; line += 16) {
+            __builtin_prefetch(ahead + (step * strides.step + line) * sizeof(Word));
           }
-          const auto w_left = Format::columns(w + step * kPanel);
-          const auto w_right = Format::columns(w + step * kPanel + kLanes);
+          const auto w_left = Format::columns(w + step * strides.step);
+          const auto w_right = Format::columns(w + step * strides.step + kLanes);
 #pragma GCC unroll 12
           for (int row = 0; row < Rows; ++row) {
             const auto value = Format::broadcast(x + row * (sizeof *a / sizeof(Word)) + step);
-            left[row].add(value, w_left);
-            right[row].add(value, w_right);
+            left[row] = Format::add(value, w_left, left[row], left_spare[row]);
+            right[row] = Format::add(value, w_right, right[row], right_spare[row]);
           }
         }
       }
@@ -89,8 +109,9 @@ struct VectorTiles {
 #pragma GCC unroll 12
     for (int row = 0; row < Rows; ++row) {
       float* sums = c.data + row * c.stride;
-      store(left[row].result(a[row].scale, c.accumulate ? load(sums) : zeros()), sums);
-      store(right[row].result(a[row].scale, c.accumulate ? load(sums + kLanes) : zeros()), sums + kLanes);
+      const auto before = [&](int at) { return c.accumulate ? load(sums + at) : zeros(); };
+      store(Format::result(left[row], left_spare[row], a[row].scale, before(0)), sums);
+      store(Format::result(right[row], right_spare[row], a[row].scale, before(kLanes)), sums + kLanes);
     }
   }
 };
@@ -102,11 +123,11 @@ struct Float32 : VectorTiles<Float32> {
 
   static HWY_INLINE Floats columns(const Word* words) { return load(reinterpret_cast<const float*>(words)); }
   static HWY_INLINE Floats broadcast(const Word* word) { return splat(*reinterpret_cast<const float*>(word)); }
-  struct Accumulator {
-    Floats sum = zeros();
-    HWY_INLINE void add(Floats a, Floats b) { sum = hn::MulAdd(a, b, sum); }
-    [[nodiscard]] HWY_INLINE Floats result(float /*scale*/, Floats before) const { return before + sum; }
-  };
+
+  using Sum = Floats;
+  static HWY_INLINE Sum zero() { return zeros(); }
+  static HWY_INLINE Sum add(Floats a, Floats b, Sum sum, Sum& /*spare*/) { return hn::MulAdd(a, b, sum); }
+  static HWY_INLINE Floats result(Sum sum, Sum /*spare*/, float /*scale*/, Floats before) { return before + sum; }
 
   /// Writes the words for two vectors of values.
   static HWY_INLINE void narrow(Floats low, Floats high, Word* words) {
@@ -135,19 +156,23 @@ struct Fixed16 : VectorTiles<Fixed16> {
     return hn::LoadU(kShorts, reinterpret_cast<const std::int16_t*>(words));
   }
   static HWY_INLINE Shorts broadcast(const Word* word) { return hn::BitCast(kShorts, Float32::broadcast(word)); }
-  struct Accumulator {
-    Ints sum = hn::Zero(kInts);
-    Ints spare = hn::Zero(kInts);  // Only Arm uses it.
-    HWY_INLINE void add(Shorts a, Shorts b) {
-      sum = hn::ReorderWidenMulAccumulate(kInts, a, b, sum, spare);
-#if HWY_ARCH_X86 && HWY_TARGET != HWY_EMU128
-      asm("" : "+v"(sum.raw));  // Keeps the compiler from regrouping the sums, for which it has too few registers.
+
+  using Sum = Ints;
+  static HWY_INLINE Sum zero() { return hn::Zero(kInts); }
+  /// Only Arm's instructions use the spare sum.
+  static HWY_INLINE Sum add(Shorts a, Shorts b, Sum sum, [[maybe_unused]] Sum& spare) {
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+    // The tile needs nearly every register. Given intrinsics, g++ moves the sums about and spills some.
+    Ints product;
+    asm volatile("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+v"(sum.raw), "=&v"(product.raw) : "v"(a.raw), "v"(b.raw));
+    return sum;
+#else
+    return hn::ReorderWidenMulAccumulate(kInts, a, b, sum, spare);
 #endif
-    }
-    [[nodiscard]] HWY_INLINE Floats result(float scale, Floats before) const {
-      return hn::MulAdd(hn::ConvertTo(kFloats, hn::RearrangeToOddPlusEven(sum, spare)), splat(scale), before);
-    }
-  };
+  }
+  static HWY_INLINE Floats result(Sum sum, Sum spare, float scale, Floats before) {
+    return hn::MulAdd(hn::ConvertTo(kFloats, hn::RearrangeToOddPlusEven(sum, spare)), splat(scale), before);
+  }
 
   static HWY_INLINE void narrow(Floats low, Floats high, Word* words) {
     hn::StoreU(hn::OrderedDemote2To(kShorts, nearest(low), nearest(high)), kShorts,
@@ -204,54 +229,64 @@ HWY_INLINE void encode_block(const float* x, int count, float factor, RowBlock<F
   narrow_all<Format>(x, count, factor, block.words);
 }
 
-/// The right operand of a product: a scale for each of its columns, and then their words, step by step.
 template <class Format>
-struct Panel {
-  static constexpr int kPanel = Format::kPanel;
+HWY_INLINE int block_depth(int depth, int block) {
+  return std::min(+Format::kBlock, depth - block * Format::kBlock);
+}
+
+/// One column of a right operand, or with `first` at column 0, its whole panel.
+template <class Format>
+struct Column {
   static constexpr int kBlockWords = Format::kBlock / Format::kPack;
+  static constexpr Strides kDense{Format::kPanel, 4 * Format::kPanel};
 
-  static std::size_t bytes(int depth) { return sizeof(Word) * kPanel * (1 + words_of<Format>(depth)); }
-  static const float* scales(const std::byte* panel) { return reinterpret_cast<const float*>(panel); }
-  static const Word* block(const std::byte* panel, int index) {
-    return reinterpret_cast<const Word*>(panel) + kPanel * (1 + index * kBlockWords);
-  }
-  static int block_depth(int depth, int index) { return std::min(+Format::kBlock, depth - index * Format::kBlock); }
+  Word* first;
+  int depth;
+  Strides strides;
 
-  static void pack_column(const float* values, int depth, std::byte* panel, int column) {
+  [[nodiscard]] Word* block(int index) const { return first + index * (kBlockWords / 4) * strides.group; }
+  [[nodiscard]] int words(int block) const { return words_of<Format>(block_depth<Format>(depth, block)); }
+
+  /// Returns the column's scale.
+  HWY_INLINE float pack(const float* values) const {
     const int blocks = ceil_div(depth, Format::kBlock);
-    float step = 1;
+    float scale = 1;
     if constexpr (Format::kScaled) {
       float longest = 0;
       for (int b = 0; b < blocks && !std::isnan(longest); ++b) {
-        longest = std::max(sum_of_squares(values + b * Format::kBlock, block_depth(depth, b)), longest);
+        longest = std::max(sum_of_squares(values + b * Format::kBlock, block_depth<Format>(depth, b)), longest);
       }
-      step = step_for<Format>(longest);
+      scale = step_for<Format>(longest);
     }
-    reinterpret_cast<float*>(panel)[column] = step;
-    Word* to = reinterpret_cast<Word*>(panel) + kPanel + column;
     for (int b = 0; b < blocks; ++b) {
-      alignas(64) Word words[kBlockWords];
-      narrow_all<Format>(values + b * Format::kBlock, block_depth(depth, b), 1 / step, words);
-      const int count = words_of<Format>(block_depth(depth, b));
-      for (int i = 0; i < count; i += 4, to += 4 * kPanel) {
-#pragma GCC unroll 4
-        for (int j = 0; j < 4; ++j) to[j * kPanel] = words[i + j];
-      }
+      alignas(64) Word dense[kBlockWords];
+      narrow_all<Format>(values + b * Format::kBlock, block_depth<Format>(depth, b), 1 / scale, dense);
+      for_words(b, [&](int i, Word& word) { word = dense[i]; });
+    }
+    return scale;
+  }
+
+  /// y = residual + scale * the column's words
+  void unpack(float scale, const float* residual, float* y) const {
+    for (int b = 0; b * Format::kBlock < depth; ++b) {
+      alignas(64) Word dense[kBlockWords] = {};
+      for_words(b, [&](int i, const Word& word) { dense[i] = word; });
+      for_vectors(block_depth<Format>(depth, b), [&](int i, auto lanes) {
+        const int at = b * Format::kBlock + i;
+        const Floats before = residual ? lanes.get(residual + at) : zeros();
+        lanes.put(Format::widen(dense + i / Format::kPack) * splat(scale) + before, y + at);
+      });
     }
   }
 
-  static void unpack_column(const std::byte* panel, int column, int depth, float scale, const float* residual,
-                            float* y) {
-    const Floats factor = splat(scales(panel)[column] * scale);
-    for (int b = 0; b * Format::kBlock < depth; ++b) {
-      alignas(64) Word words[kBlockWords] = {};
-      const Word* from = block(panel, b) + column;
-      for (int i = 0; i < words_of<Format>(block_depth(depth, b)); ++i) words[i] = from[i * kPanel];
-      for_vectors(block_depth(depth, b), [&](int i, auto lanes) {
-        const int at = b * Format::kBlock + i;
-        const Floats before = residual ? lanes.get(residual + at) : zeros();
-        lanes.put(Format::widen(words + i / Format::kPack) * factor + before, y + at);
-      });
+ private:
+  template <class Body>
+  HWY_INLINE void for_words(int b, Body body) const {
+    const auto [step, group] = strides;
+    Word* at = block(b);
+    for (int i = 0, count = words(b); i < count; i += 4, at += group) {
+#pragma GCC unroll 4
+      for (int j = 0; j < 4; ++j) body(i + j, at[j * step]);
     }
   }
 };

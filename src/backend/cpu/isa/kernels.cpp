@@ -22,9 +22,9 @@ template <class Format>
 constexpr FormatKernels kFormat{
     .panel_columns = Format::kPanel,
     .task_rows = Format::kTaskRows,
-    .panel_bytes = Panel<Format>::bytes,
-    .pack_column = Panel<Format>::pack_column,
-    .unpack_column = Panel<Format>::unpack_column,
+    .weight_bytes = PackedPanels<Format>::bytes,
+    .pack_column = PackedPanels<Format>::pack_column,
+    .unpack_column = PackedPanels<Format>::unpack_column,
     .encoded_bytes = LinearKernels<Format>::encoded_bytes,
     .encode_rows = LinearKernels<Format>::encode_rows,
     .linear = LinearKernels<Format>::linear,

@@ -7,22 +7,30 @@ namespace simak::cpu {
 namespace {
 
 /// One head's keys and values in one page, laid out as the right operands of attention's two products:
-///   keys     panels whose columns are keys, and whose depth is the head
-///   scales   one for each value, where the format has scales
-///   values   panels whose columns are parts of the head, and whose depth is the page's keys
+///   a scale for each key, where the format has scales
+///   panels whose columns are keys, and whose depth is the head
+///   a scale for each value, likewise
+///   panels whose columns are parts of the head, and whose depth is the page's keys
 /// A masked key's score is replaced, so unused key slots may hold anything. Its weight is zero, so unused value slots
 /// need only be finite.
 template <class Format>
 struct KvPage {
-  using Keys = Panel<Format>;
   static constexpr int kPanel = Format::kPanel;
   static constexpr int kPageWords = kPageTokens / Format::kPack;
   static constexpr std::size_t kValuePanelBytes = sizeof(Word) * kPageWords * kPanel;
 
-  static std::size_t keys_at(int dim, int slot) { return slot / kPanel * Keys::bytes(dim); }
+  static constexpr std::size_t kScaleBytes = Format::kScaled ? kPageTokens * sizeof(float) : 0;
+
+  /// The panel that `slot` is in.
+  static std::size_t keys_at(int dim, int slot) {
+    return kScaleBytes + sizeof(Word) * (slot - slot % kPanel) * words_of<Format>(dim);
+  }
+  static Column<Format> key_column(std::byte* page, int dim, int slot) {
+    return {reinterpret_cast<Word*>(page + keys_at(dim, slot)) + slot % kPanel, dim, Column<Format>::kDense};
+  }
   static std::size_t scales_at(int dim) { return keys_at(dim, kPageTokens); }
   static std::size_t values_at(int dim, int panel) {
-    return scales_at(dim) + (Format::kScaled ? kPageTokens * sizeof(float) : 0) + panel * kValuePanelBytes;
+    return scales_at(dim) + kScaleBytes + panel * kValuePanelBytes;
   }
   static std::size_t bytes(int dim) { return round_up<std::size_t>(values_at(dim, ceil_div(dim, kPanel)), 64); }
 
@@ -30,7 +38,7 @@ struct KvPage {
     if (slot == 0) {
       std::memset(page + scales_at(dim), 0, (Format::kScaled ? values_at(dim, 0) : bytes(dim)) - scales_at(dim));
     }
-    Keys::pack_column(key, dim, page + keys_at(dim, slot), slot % kPanel);
+    [[maybe_unused]] const float key_scale = key_column(page, dim, slot).pack(key);
 
     float factor = 1;
     if constexpr (Format::kScaled) {
@@ -41,6 +49,7 @@ struct KvPage {
         poison = hn::MulAdd(lanes.get(value + i), zeros(), poison);
       });
       const float step = (max_of(peak) + sum_of(poison) + 1e-18F) * (1 / Format::kValuePeak);
+      reinterpret_cast<float*>(page)[slot] = key_scale;
       reinterpret_cast<float*>(page + scales_at(dim))[slot] = step;
       factor = 1 / step;
     }
@@ -55,7 +64,7 @@ struct KvPage {
     const auto copy = [&](std::size_t at, std::size_t count) { std::memcpy(to + at, from + at, count); };
     copy(0, keys_at(dim, round_up(tokens, kPanel)));
     if constexpr (Format::kScaled) {  // Any integer is finite, so the unused ones need not be copied.
-      copy(scales_at(dim), kPageTokens * sizeof(float));
+      copy(scales_at(dim), kScaleBytes);
       for (int panel = 0; panel * kPanel < dim; ++panel) {
         copy(values_at(dim, panel), ceil_div(tokens, Format::kPack) * kPanel * sizeof(Word));
       }

@@ -71,9 +71,14 @@ struct RowKernels {
 
   static float read_through(const std::byte* memory, std::size_t bytes) {
     Floats seen = zeros();
-    for (const std::byte* line = memory; line + 64 <= memory + bytes; line += 64) {
-      __builtin_prefetch(line + kStreamLead);
-      for (int i = 0; i < 16; i += kLanes) seen = hn::Or(seen, load(reinterpret_cast<const float*>(line) + i));
+    const std::size_t plane = (bytes / kStreams - 1024) / 64 * 64;
+    for (const std::byte* at = memory; at < memory + plane; at += 64) {
+#pragma GCC unroll 4
+      for (int stream = 0; stream < kStreams; ++stream) {
+        const auto* line = reinterpret_cast<const float*>(at + stream * plane);
+        __builtin_prefetch(line + kStreamLead / sizeof(float));
+        for (int i = 0; i < 16; i += kLanes) seen = hn::Or(seen, load(line + i));
+      }
     }
     return sum_of(seen);
   }
