@@ -9,7 +9,7 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 # Contraction would let the compiler round one row and many rows differently.
-add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off -fno-math-errno)
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-subobject-linkage -ffp-contract=off -fno-math-errno)
 
 # ./run fills this prefix. A packager's own CMAKE_PREFIX_PATH comes first.
 list(APPEND CMAKE_PREFIX_PATH ${PROJECT_SOURCE_DIR}/.deps/prefix)
@@ -26,6 +26,8 @@ find_library(RHASH_LIBRARY rhash REQUIRED)
 find_path(RHASH_INCLUDE_DIR rhash.h REQUIRED)
 find_path(CURL_INCLUDE_DIR curl/curl.h REQUIRED)  # Headers only: a download loads the system's libcurl.
 
+include(cmake/unity.cmake)
+
 # One target for each folder of src/. The order of these lines is the architecture: a folder includes only what it links.
 function(simak_layer name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${name}/*.cpp)
@@ -38,6 +40,7 @@ function(simak_layer name)
   add_library(simak_${name} STATIC ${sources})
   target_include_directories(simak_${name} PUBLIC include src)
   target_link_libraries(simak_${name} PUBLIC ${ARGN})
+  simak_unity(simak_${name})
 endfunction()
 
 simak_layer(base fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
