@@ -192,7 +192,7 @@ def test_generation_stops_at_the_end_of_the_context(simak):
     ("line", "word"),
     [
         (b'{"token_ids": [5, 101]}', "101"),
-        (b'{"token_ids": [5, -7]}', "-7"),
+        (b'{"token_ids": [5, -7]}', "token ids"),
         (b'{"token_ids": []}', "empty"),
         (b'{"text": "ok\xe2\x82"}', "UTF-8"),
     ],

@@ -86,12 +86,16 @@ class Oracle:
         prompt = self.prompt_ids(line, settings.pop("raw", False), settings.pop("system", None))
         output = self.run_generate(prompt, settings)
         tokens = output.sequences[0, 1 if self.has_encoder else len(prompt) :].tolist()
-        ended = tokens[-1] in np.atleast_1d(settings.get("eos_token_id", self.model.generation_config.eos_token_id))
+        used = self.model.generation_config.to_dict() | settings
+        ended = tokens[-1] in np.atleast_1d(used["eos_token_id"])
+        # An end token that the limit forces does not mean that the model had finished.
+        at_limit = len(tokens) == used["max_new_tokens"] or output.sequences.shape[1] == used["max_length"]
+        forced = at_limit and used["forced_eos_token_id"] is not None
         result = {
             "prompt_ids": prompt,
             "token_ids": tokens,
             "text": self.tokenizer.backend_tokenizer.decode(tokens[:-1] if ended else tokens, skip_special_tokens=True),
-            "finish_reason": "end" if ended else "length",
+            "finish_reason": "end" if ended and not forced else "length",
         }
         if "sequences_scores" in output:
             result["score"] = round(output.sequences_scores.item(), 6)
