@@ -27,3 +27,15 @@ target_compile_options(render_chat PRIVATE -O0)
 add_executable(run_tokenizer tools/run_tokenizer.cpp)
 target_link_libraries(run_tokenizer PRIVATE simak_text)
 target_compile_options(run_tokenizer PRIVATE -O0)
+
+get_directory_property(kernels DIRECTORY ${PROJECT_SOURCE_DIR} BUILDSYSTEM_TARGETS)
+list(FILTER kernels INCLUDE REGEX ^simak_kernels_)
+list(TRANSFORM kernels REPLACE .+ $<TARGET_OBJECTS:\\0>)
+add_test(NAME kernel_symbols
+         COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} "-DOBJECTS=${kernels}" -P ${CMAKE_CURRENT_SOURCE_DIR}/support/kernel_symbols.cmake)
+
+# The AMX kernels over a model of the tile instructions, so that they are tested on processors without them.
+if(TARGET simak_kernels_kAmx)
+  simak_kernels(test_backend kAmxModel amx_model -march=haswell -maes -I${CMAKE_CURRENT_SOURCE_DIR}
+                -DSIMAK_TILE_INSTRUCTIONS="support/tile_model.h")
+endif()
