@@ -8,7 +8,7 @@
 namespace simak {
 namespace {
 
-constexpr int kSpins = 512;    // The gap between two ops.
+constexpr int kSpins = 2048;   // The gap between two ops.
 constexpr int kYields = 2048;  // The gap between two steps; after that a worker sleeps.
 
 void relax(int attempt) {

@@ -22,16 +22,17 @@ inline constexpr int kTaskQueries = 96;
 /// The most rows and packed columns in one linear task.
 inline constexpr int kTaskRows = 256;
 inline constexpr int kTaskColumns = 128;
+inline constexpr int kSumsStride = kTaskColumns + 16;
 /// A core reads memory faster from several places at once than from one (by half, on Zen 3). So a weight is dealt out
 /// over this many planes, which a product reads side by side, fetching kStreamLead bytes ahead in each.
 inline constexpr int kStreams = 4;
-inline constexpr int kStreamLead = 512;
+inline constexpr int kStreamLead = 256;
 
 /// A packed weight. Its rows are the columns of a product, and come in panels.
 struct WeightView {
   std::byte* memory;
   int depth;
-  int panels;  ///< A gated weight's alternate: gate, up.
+  int panels;  ///< The first half of a gated weight's are the gate's.
 };
 
 /// Some rows of x times some panels of a weight, through the epilogue into y.
@@ -42,8 +43,8 @@ struct LinearTask {
   const Epilogue* epilogue;
   Tensor y;  ///< All of it.
   int first_row, rows;
-  int first_panel, panels;
-  float* sums;  ///< Room for kTaskRows * kTaskColumns.
+  int first_panel, panels;  ///< Of y.
+  float* sums;  ///< Room for kTaskRows rows of kSumsStride.
 };
 
 /// Some queries of one segment and one KV head against some blocks of its keys. The query heads that share the KV head

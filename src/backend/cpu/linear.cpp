@@ -6,7 +6,7 @@ namespace simak::cpu {
 namespace {
 
 /// With fewer tasks than this for each thread, the last ones leave threads idle for too long.
-constexpr int kTasksPerThread = 12;
+constexpr int kTasksPerThread = 9;
 
 struct Panels : PackedWeight {
   const FormatKernels* format = nullptr;
@@ -36,9 +36,10 @@ std::shared_ptr<const PackedWeight> pack(Workers& workers, Slabs& slabs, const F
   workers.pool.run(packed->count, [&](int panel, int thread) {
     const Tensor rows{reinterpret_cast<float*>(workers.own[thread].at_least(sizeof(float) * width * depth)), width,
                       depth, depth};
-    const int first = panel / span * width;
+    const int per_half = packed->count / span;
+    const int first = panel % per_half * width;
     const int count = std::min(width, packed->outputs - first);
-    matrix.read(panel % span * packed->outputs + first, count, rows.data);
+    matrix.read(panel / per_half * packed->outputs + first, count, rows.data);
     std::fill(rows.row(count), rows.row(width), 0.0F);
     for (int i = 0; i < width; ++i) format.pack_column(rows.row(i), packed->view(), panel * width + i);
   });
@@ -65,9 +66,10 @@ void linear(Workers& workers, Tensor x, const PackedWeight& weight, const Epilog
   // Work is divided by rows and columns, never along the depth, so no sum depends on the division.
   const int row_groups = ceil_div(x.rows, format.task_rows);
   const int span = packed.gated ? 2 : 1;
-  const int even_share = packed.count * row_groups / (kTasksPerThread * workers.pool.size());
-  const int panels = std::clamp(even_share / span * span, span, kTaskColumns / format.panel_columns);
-  const int column_groups = ceil_div(packed.count, panels);
+  const int all_panels = packed.count / span;
+  const int even_share = all_panels * row_groups / (kTasksPerThread * workers.pool.size());
+  const int panels = std::clamp(even_share, 1, kTaskColumns / span / format.panel_columns);
+  const int column_groups = ceil_div(all_panels, panels);
   workers.pool.run(row_groups * column_groups, [&](int task, int thread) {
     const int first_row = task / column_groups * format.task_rows;
     const int first_panel = task % column_groups * panels;
@@ -80,8 +82,8 @@ void linear(Workers& workers, Tensor x, const PackedWeight& weight, const Epilog
         .first_row = first_row,
         .rows = std::min(format.task_rows, x.rows - first_row),
         .first_panel = first_panel,
-        .panels = std::min(panels, packed.count - first_panel),
-        .sums = reinterpret_cast<float*>(workers.own[thread].at_least(sizeof(float) * kTaskRows * kTaskColumns)),
+        .panels = std::min(panels, all_panels - first_panel),
+        .sums = reinterpret_cast<float*>(workers.own[thread].at_least(sizeof(float) * kTaskRows * kSumsStride)),
     });
   });
 }

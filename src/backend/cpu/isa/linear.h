@@ -31,9 +31,11 @@ struct PackedPanels {
     at(weight, column).unpack(scales(weight)[column] * scale, residual, y);
   }
 
+  /// In one plane.
+  static std::ptrdiff_t panel_words(int depth) { return std::ptrdiff_t{words_of<Format>(depth) / 4} * kGroup; }
+
  private:
   static std::ptrdiff_t scale_words(int panels) { return round_up(panels * kPanel, 16); }
-  static std::ptrdiff_t panel_words(int depth) { return std::ptrdiff_t{words_of<Format>(depth) / 4} * kGroup; }
   /// A quarter of 4 KB more than a multiple of it, so that the planes meet in no cache set.
   static std::ptrdiff_t plane_words(int depth, int panels) {
     return round_up<std::ptrdiff_t>(panels * panel_words(depth), 1024) + 256;
@@ -64,27 +66,8 @@ struct LinearKernels {
 
   static void linear(const LinearTask& task) {
     [[maybe_unused]] const typename Format::Session session;
-    const int blocks = ceil_div(task.weight.depth, Format::kBlock);
-    const auto panel_at = [&](int panel) { return Weights::at(task.weight, (task.first_panel + panel) * kPanel); };
-    if (task.rows <= 4 * Format::kRows) {
-      // Few rows: the time goes into reading the weight, so read it from end to end. The first tile of several goes
-      // through a whole block, so that much must be there already.
-      const int lead = task.rows <= Format::kRows ? kStreamLead * kStreams / Format::kPlanes
-                                                  : Column<Format>::kBlockWords / 4 * kGroupBytes;
-      for (int panel = 0; panel < task.panels; ++panel) {
-        const Column<Format> weights = panel_at(panel);
-        for (int b = 0; b < blocks; ++b) product(task, weights, panel, b, weights.block(b) + lead / sizeof(Word));
-      }
-    } else {
-      // Many rows: use a block of x for every panel while it is in the cache.
-      for (int b = 0; b < blocks; ++b) {
-        for (int panel = 0; panel < task.panels; ++panel) {
-          const bool last = panel + 1 == task.panels;
-          const Word* next = last && b + 1 < blocks ? panel_at(0).block(b + 1) : panel_at(panel + 1).block(last ? 0 : b);
-          product(task, panel_at(panel), panel, b, next);
-        }
-      }
-    }
+    multiply(task, task.first_panel, task.sums);
+    if (task.gated) multiply(task, task.first_panel + task.weight.panels / 2, task.sums + kUpSums);
     switch (task.epilogue->act) {
       case Act::none:
         return finish<Act::none>(task);
@@ -122,44 +105,73 @@ struct LinearKernels {
   }
 
  private:
-  /// All rows times one block of one panel. The row tiles share the work of fetching what comes next.
-  static HWY_INLINE void product(const LinearTask& task, Column<Format> weights, int panel, int b, const Word* next) {
-    const Block* rows = reinterpret_cast<const Block*>(task.encoded) + b * padded(task.y.rows) + task.first_row;
-    const Word* part = weights.block(b);
-    const Columns columns{&part, weights.words(b), weights.words(b), weights.strides};
-    Lookahead ahead{reinterpret_cast<const std::byte*>(next), ceil_div(kGroupBytes, ceil_div(task.rows, Format::kRows))};
-    for (int row = 0; row < task.rows; row += Format::kRows) {
-      const Sums sums{task.sums + (panel * padded(task.rows) + row) * kPanel, kPanel, b > 0};
-      Format::multiply(std::min(+Format::kRows, task.rows - row), rows + row, columns, sums, ahead);
+  static constexpr int kUpSums = kTaskColumns / 2;  // Where a row of sums has those that the gate multiplies.
+
+  static void multiply(const LinearTask& task, int first_panel, float* sums) {
+    const int rows = task.rows;
+    const int blocks = ceil_div(task.weight.depth, Format::kBlock);
+    const Block* encoded = reinterpret_cast<const Block*>(task.encoded) + task.first_row;
+    const std::ptrdiff_t block_stride = padded(task.y.rows);
+    const Column<Format> weights = Weights::at(task.weight, first_panel * kPanel);
+    const auto words_at = [&, stride = Weights::panel_words(weights.depth)](int panel, int b) {
+      return weights.block(b) + panel * stride;
+    };
+    for (int column = 0; column < task.panels * kPanel; column += 16) {  // For the epilogue.
+      __builtin_prefetch(Weights::scales(task.weight) + first_panel * kPanel + column);
+    }
+    const int pace = ceil_div(kGroupBytes, ceil_div(rows, Format::kRows));
+    // All rows times one block of one panel. The row tiles share the work of fetching what comes next.
+    const auto product = [&](int panel, int b, const Word* next) {
+      const Word* part = words_at(panel, b);
+      const Columns columns{&part, weights.words(b), weights.words(b), weights.strides};
+      Lookahead ahead{reinterpret_cast<const std::byte*>(next), pace};
+      for (int row = 0; row < rows; row += Format::kRows) {
+        Format::multiply(std::min(+Format::kRows, rows - row), encoded + b * block_stride + row, columns,
+                         {sums + row * kSumsStride + panel * kPanel, kSumsStride, b > 0}, ahead);
+      }
+    };
+
+    if (rows <= 4 * Format::kRows) {
+      // Few rows: the time goes into reading the weight, so read it from end to end. The first tile of several goes
+      // through a whole block, so that much must be there already.
+      const int lead = rows <= Format::kRows ? kStreamLead * kStreams / Format::kPlanes
+                                             : Column<Format>::kBlockWords / 4 * kGroupBytes;
+      for (int panel = 0; panel < task.panels; ++panel) {
+        for (int b = 0; b < blocks; ++b) product(panel, b, words_at(panel, b) + lead / sizeof(Word));
+      }
+      return;
+    }
+    // Many rows: use a block of x for every panel while it is in the cache.
+    for (int b = 0; b < blocks; ++b) {
+      for (int panel = 0; panel < task.panels; ++panel) {
+        const bool last = panel + 1 == task.panels;
+        product(panel, b, last && b + 1 < blocks ? words_at(0, b + 1) : words_at(panel + 1, last ? 0 : b));
+      }
     }
   }
 
   template <Act kAct>
   static void finish(const LinearTask& task) {
+    static constexpr float kAbsent[kTaskColumns] = {};
     const Epilogue epilogue = *task.epilogue;
     const Tensor y = task.y;
-    const int span = task.gated ? 2 : 1;
-    const int panel_sums = padded(task.rows) * kPanel;
-    for (int panel = 0; panel < task.panels; panel += span) {
-      const int first = (task.first_panel + panel) / span * kPanel;
-      for_vectors(std::min(kPanel, y.columns - first), [&](int i, auto lanes) {
-        const auto scale_of = [&](int half) {
-          return load(Weights::scales(task.weight) + (task.first_panel + panel + half) * kPanel + i);
-        };
-        const auto bias_of = [&](int half) {
-          return epilogue.bias ? lanes.get(epilogue.bias.data + half * y.columns + first + i) : zeros();
-        };
-        const Floats scale = scale_of(0);
-        const Floats bias = bias_of(0);
-        const Floats up_scale = scale_of(span - 1);
-        const Floats up_bias = bias_of(span - 1);
-        const float* sums = task.sums + panel * panel_sums + i;
-        for (int row = task.first_row; row < task.first_row + task.rows; ++row, sums += kPanel) {
-          Floats value = activate<kAct>(hn::MulAdd(load(sums), scale, bias), epilogue.act_param);
-          if (span == 2) value = value * hn::MulAdd(load(sums + panel_sums), up_scale, up_bias);
-          const Floats residual = epilogue.residual ? lanes.get(epilogue.residual.row(row) + first + i) : zeros();
-          lanes.put(hn::MulAdd(value, splat(epilogue.scale), residual), y.row(row) + first + i);
-        }
+    const bool gated = task.gated;
+    const int first = task.first_panel * kPanel;
+    const int count = std::min(task.panels * kPanel, y.columns - first);
+    const float* scales = Weights::scales(task.weight) + first;
+    const float* bias = epilogue.bias ? epilogue.bias.data + first : kAbsent;
+    const float* up_scales = gated ? scales + task.weight.panels / 2 * kPanel : scales;
+    const float* up_bias = gated && epilogue.bias ? bias + y.columns : bias;
+    const float* sums = task.sums;
+    for (int row = task.first_row, end = row + task.rows; row < end; ++row, sums += kSumsStride) {
+      const float* residual = epilogue.residual ? epilogue.residual.row(row) + first : kAbsent;
+      float* out = y.row(row) + first;
+      // The pieces of rows are too short for the processor to see a pattern in them.
+      for (int i = 0; i < count && row + 4 < end; i += 16) __builtin_prefetch(out + 4 * y.stride + i, 1);
+      for_vectors(count, [=](int i, auto lanes) {
+        Floats value = activate<kAct>(hn::MulAdd(load(sums + i), load(scales + i), lanes.get(bias + i)), epilogue.act_param);
+        if (gated) value = value * hn::MulAdd(load(sums + kUpSums + i), load(up_scales + i), lanes.get(up_bias + i));
+        lanes.put(hn::MulAdd(value, splat(epilogue.scale), lanes.get(residual + i)), out + i);
       });
     }
   }

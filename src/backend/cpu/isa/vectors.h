@@ -47,7 +47,7 @@ struct FirstLanes {
 
 /// Calls `body(index, lanes)` for each vector of [0, count). The tail is masked, so it rounds as the rest does.
 template <class Body>
-HWY_INLINE void for_vectors(int count, Body body) {
+HWY_INLINE HWY_FLATTEN void for_vectors(int count, Body body) {
   int i = 0;
   for (; i + kLanes <= count; i += kLanes) body(i, AllLanes{});
   if (i < count) body(i, FirstLanes{static_cast<std::size_t>(count - i)});
