@@ -91,7 +91,8 @@ class CpuBackend final : public Backend {
       const float weight = pool_weight(mode, first_position + row);
       weights += weight;
       std::transform(y.data, y.data + x.columns, x.row(row), y.data, [=](float total, float value) {
-        return mode == PoolMode::max ? std::max(value, total) : total + weight * value;
+        if (mode != PoolMode::max) return total + weight * value;
+        return std::isnan(total) ? total : std::max(value, total);
       });
     }
     if (mode == PoolMode::max) return;

@@ -109,7 +109,9 @@ HWY_INLINE Floats logistic(Floats numerator, Floats exponent) {
   return numerator / (splat(1) + exp2_in_range(hn::Min(splat(80), hn::Max(splat(-80), exponent))));
 }
 
-HWY_INLINE Floats tanh_of(Floats x) { return splat(1) - logistic(splat(2), x * splat(2 * kLog2E)); }
+HWY_INLINE Floats tanh_of(Floats x) {
+  return hn::IfThenElse(hn::IsNaN(x), x, splat(1) - logistic(splat(2), x * splat(2 * kLog2E)));
+}
 
 template <Act kAct>
 HWY_INLINE Floats activate(Floats x, [[maybe_unused]] float cap) {
