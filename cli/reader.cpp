@@ -21,12 +21,10 @@ constexpr std::string_view kSpace = " \t\r\n\f\v";
   throw Error(ErrorCode::io_failure, fmt::format("cannot read {}: {}", name, std::strerror(error)));
 }
 
-/// Drops a byte-order mark, which joined files have on later lines too, and the last line's end.
+/// Drops a byte-order mark, which joined files have on later lines too, and line ends at the end.
 std::string_view trim(std::string_view text) {
   if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
-  if (text.ends_with('\n')) text.remove_suffix(1);
-  while (text.ends_with('\r')) text.remove_suffix(1);
-  return text;
+  return text.substr(0, text.find_last_not_of("\r\n") + 1);
 }
 
 /// The first two characters that are not white space.

@@ -25,6 +25,11 @@ bool on_terminal() {
   return kTerminal;
 }
 
+bool in_background() {
+  const pid_t foreground = tcgetpgrp(STDERR_FILENO);
+  return foreground > 0 && foreground != getpgrp();
+}
+
 std::size_t columns() {
   winsize size{};
   return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
@@ -56,7 +61,7 @@ void clear_progress() {
   if (std::exchange(bar_is_shown, false)) put("\r\x1b[K");
 }
 
-bool Progress::due() const { return on_terminal() && Clock::now() >= next_draw_; }
+bool Progress::due() const { return on_terminal() && Clock::now() >= next_draw_ && !in_background(); }
 
 double Progress::seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
 

@@ -28,7 +28,7 @@ class Progress {
   Progress& operator=(const Progress&) = delete;
   ~Progress() { clear_progress(); }
 
-  /// Whether it is time to draw: never off a terminal, nor for work that ends at once.
+  /// Whether it is time to draw: never off a terminal, in the background, or for work that ends at once.
   [[nodiscard]] bool due() const;
   /// Without a `fraction`, only the status is shown.
   void draw(std::optional<double> fraction, std::string_view status);

@@ -138,7 +138,7 @@ void write(Reply& reply, const Description& model, Precision precision, const Ma
       if (row.limit != nullptr) object.field("share", row.share).field("limit", row.limit);
     });
     reply.text(fmt::format("\n{:<14}{:<18}{:>10.1f} {}", row.name, row.detail, row.rate, row.unit));
-    if (row.limit != nullptr) reply.text(fmt::format("  {:>4.0f}% of {}", 100 * row.share, row.limit));
+    if (row.limit != nullptr) reply.text(fmt::format("  at most {:.0f}% of {}", 100 * row.share, row.limit));
   }
   reply.close();
 }

@@ -131,7 +131,7 @@ class TestInput:
         texts = ["ab" * length for length in (1, 32766, 1, 70000, 3)]
         assert simak.run("tokenize", GPT2, stdin="\r\n".join(texts)).stdout == plain_ids(*texts)
 
-    @pytest.mark.parametrize("document", ["a\n\nb", "a\n\nb\n", "\ufeffa\r\n\r\nb\r\n"])
+    @pytest.mark.parametrize("document", ["a\n\nb", "a\n\nb\n", "a\n\nb\n\n\n", "\ufeffa\r\n\r\nb\r\n"])
     def test_standard_input_is_one_document_for_score(self, simak, document):
         assert [result["token_ids"] for result in simak.json("score", GPT2, stdin=document)] == [ids("a\n\nb")]
 
