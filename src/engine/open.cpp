@@ -11,20 +11,38 @@ namespace {
 
 constexpr int kMostThreads = 1024;
 constexpr int kMostStepTokens = 1 << 16;
+constexpr double kMostRopeFactor = 1024;
 
-}  // namespace
+void check(const RopeScaling& scaling) {
+  if (scaling.type != "linear" && scaling.type != "dynamic" && scaling.type != "yarn") {
+    fail(ErrorCode::bad_request, "the type of rope_scaling must be linear, dynamic or yarn, not '{}'", scaling.type);
+  }
+  if (scaling.factor >= 1 && scaling.factor <= kMostRopeFactor) return;
+  fail(ErrorCode::bad_request, "the factor of rope_scaling must be from 1 to {}, not {}", kMostRopeFactor,
+       scaling.factor);
+}
 
-std::unique_ptr<Runner> open_runner(const std::filesystem::path& folder, const Options& options) {
+void check(const Options& options) {
   if (options.threads < 0 || options.threads > kMostThreads) {
     fail(ErrorCode::bad_request, "threads must be from 1 to {}, not {}", kMostThreads, options.threads);
   }
   if (options.step_tokens < 1 || options.step_tokens > kMostStepTokens) {
     fail(ErrorCode::bad_request, "step_tokens must be from 1 to {}, not {}", kMostStepTokens, options.step_tokens);
   }
+  if (options.context && (*options.context < 1 || *options.context > kLongestContext)) {
+    fail(ErrorCode::bad_request, "context must be from 1 to {}, not {}", kLongestContext, *options.context);
+  }
+  if (options.rope_scaling) check(*options.rope_scaling);
+}
+
+}  // namespace
+
+std::unique_ptr<Runner> open_runner(const std::filesystem::path& folder, const Options& options) {
+  check(options);
   const char* isa = std::getenv("SIMAK_ISA");
   auto ops = cpu::make_backend(cpu::best_kernels(isa ? isa : ""), options.precision,
                                options.threads > 0 ? options.threads : usable_cpus());
-  auto model = load_model(folder, *ops);
+  auto model = load_model(folder, *ops, options);
   return std::make_unique<Runner>(std::move(ops), std::move(model), options);
 }
 

@@ -18,10 +18,30 @@ struct Architecture {
 };
 
 constexpr std::array kArchitectures{
+    Architecture{"bart", load_bart},
     Architecture{"bert", load_bert},
+    Architecture{"distilbert", load_distilbert},
+    Architecture{"gemma", load_gemma},
+    Architecture{"gemma2", load_gemma2},
+    Architecture{"gemma3", load_gemma3},
+    Architecture{"gemma3_text", load_gemma3_text},
     Architecture{"gpt2", load_gpt2},
+    Architecture{"gpt_bigcode", load_gpt_bigcode},
     Architecture{"llama", load_llama},
+    Architecture{"m2m_100", load_m2m_100},
+    Architecture{"marian", load_marian},
+    Architecture{"mbart", load_mbart},
+    Architecture{"mistral", load_mistral},
+    Architecture{"modernbert", load_modernbert},
+    Architecture{"mpnet", load_mpnet},
+    Architecture{"mt5", load_mt5},
+    Architecture{"phi3", load_phi3},
+    Architecture{"qwen2", load_qwen2},
+    Architecture{"qwen3", load_qwen3},
+    Architecture{"roberta", load_roberta},
+    Architecture{"smollm3", load_smollm3},
     Architecture{"t5", load_t5},
+    Architecture{"xlm-roberta", load_roberta},
 };
 
 const Architecture& architecture_of(const Config& config) {
@@ -36,7 +56,7 @@ const Architecture& architecture_of(const Config& config) {
 
 }  // namespace
 
-std::unique_ptr<Model> load_model(const std::filesystem::path& folder, Backend& ops) {
+std::unique_ptr<Model> load_model(const std::filesystem::path& folder, Backend& ops, const Options& options) {
   const std::filesystem::path base = transformer_folder(folder);
   const Config config = Config::read(base / "config.json");
   const Architecture& architecture = architecture_of(config);
@@ -45,7 +65,7 @@ std::unique_ptr<Model> load_model(const std::filesystem::path& folder, Backend& 
          quantized["quant_method"].text("an unnamed method"), quantized.where());
   }
 
-  Loader in(base, config, ops);
+  Loader in(base, config, ops, options);
   in.info.architecture = architecture.model_type;
   std::unique_ptr<Model> model = architecture.load(in);
   in.check_all_used();

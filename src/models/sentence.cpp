@@ -41,7 +41,7 @@ fs::path folder_of(const Config& module, const fs::path& folder) {
   return path.empty() ? folder : folder / path;
 }
 
-std::vector<PoolMode> pooling(const Config& config) {
+std::vector<PoolMode> pooling_modes(const Config& config) {
   std::vector<PoolMode> modes;
   for (const Config& name : config["pooling_mode"].items()) {
     const auto* found = std::ranges::find(kPoolings, name.text(), &PoolingName::name);
@@ -60,14 +60,17 @@ std::vector<PoolMode> pooling(const Config& config) {
 Linear dense(Loader& in, int width) {
   const Config& config = in.config();
   const std::string name = class_name(config["activation_function"].text("Tanh"));
-  constexpr std::array<std::pair<std::string_view, Act>, 5> kActivations{
-      {{"Tanh", Act::tanh}, {"Identity", Act::none}, {"ReLU", Act::relu}, {"GELU", Act::gelu_erf}, {"SiLU", Act::silu}}};
+  constexpr std::array<std::pair<std::string_view, Act>, 5> kActivations{{{"Tanh", Act::tanh},
+                                                                          {"Identity", Act::none},
+                                                                          {"ReLU", Act::relu},
+                                                                          {"GELU", Act::gelu_erf},
+                                                                          {"SiLU", Act::silu}}};
   const auto* found = std::ranges::find(kActivations, name, [](const auto& entry) { return entry.first; });
   if (found == kActivations.end()) {
     fail(ErrorCode::unsupported, "the activation '{}' ({}) is not supported", name,
          config["activation_function"].where());
   }
-  if (config["use_residual"].flag(false)) fail(ErrorCode::unsupported, "{} is not supported", config["use_residual"].where());
+  refuse(config["use_residual"]);
   return linear(projection(in / "linear", width, config["out_features"].count(), config["bias"].flag(true)),
                 found->second);
 }
@@ -88,9 +91,10 @@ Head embedding_head(const fs::path& folder, ModelInfo& info, Backend& ops) {
     const fs::path files = folder_of(module, folder);
     const bool pooled = !head.pooling.empty();
     if (type == "Transformer" && &module == modules.data()) continue;
+    if (type == "LogitScore" && info.task == Task::next_token) continue;  // A reranker's: it has no weights.
     if (type == "Pooling" && !pooled) {
       const Config config = Config::read(files / "config.json");
-      head.pooling = pooling(config);
+      head.pooling = pooling_modes(config);
       head.pools_prompt = config["include_prompt"].flag(true);
       width *= static_cast<int>(head.pooling.size());
     } else if (type == "Normalize" && pooled) {

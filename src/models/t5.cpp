@@ -9,6 +9,9 @@ namespace simak {
 namespace {
 
 constexpr std::string_view kGated = "gated-";
+constexpr std::string_view kCommon = R"({
+    "d_model": 512, "d_kv": 64, "relative_attention_num_buckets": 32, "relative_attention_max_distance": 128,
+    "layer_norm_epsilon": 1e-6, "tie_word_embeddings": true})";
 
 /// "gated-gelu" means the tanh form, though "gelu" alone does not.
 Act feed_forward_activation(const Config& c) {
@@ -20,9 +23,9 @@ Act feed_forward_activation(const Config& c) {
 
 Stack load_stack(const Scope& s, const Config& c, const Layers& layers, Weight tokens, bool decoder) {
   const Scope first = s / "block.0.layer";
-  const Buffer bias = relative_bias(first / "0.SelfAttention.relative_attention_bias", layers.heads.query,
-                                    c["relative_attention_num_buckets"].count(),
-                                    c["relative_attention_max_distance"].count(), decoder);
+  const Buffer bias =
+      relative_bias(first / "0.SelfAttention.relative_attention_bias", layers.heads.query,
+                    c["relative_attention_num_buckets"].count(), c["relative_attention_max_distance"].count(), decoder);
   (first / "1.EncDecAttention.relative_attention_bias").ignore();  // Early checkpoints have one, which was never used.
 
   Stack stack{.embed = {std::move(tokens)}, .final_norm = layers.norm(s / "final_layer_norm")};
@@ -46,13 +49,7 @@ Stack load_stack(const Scope& s, const Config& c, const Layers& layers, Weight t
   return stack;
 }
 
-}  // namespace
-
-std::unique_ptr<Model> load_t5(Loader& in) {
-  const Config c = in.config().with_defaults(R"({
-      "vocab_size": 32128, "d_model": 512, "d_kv": 64, "d_ff": 2048, "num_layers": 6, "num_heads": 8,
-      "relative_attention_num_buckets": 32, "relative_attention_max_distance": 128, "layer_norm_epsilon": 1e-6,
-      "feed_forward_proj": "relu", "tie_word_embeddings": true})");
+std::unique_ptr<Model> t5_like(Loader& in, const Config& c, bool scales_outputs) {
   const int width = c["d_model"].count();
   const Layers layers{
       .width = width,
@@ -62,20 +59,36 @@ std::unique_ptr<Model> load_t5(Loader& in) {
       .norm_style = rms_norm(c["layer_norm_epsilon"]),
       .names = {"q", "k", "v", "o"},
   };
-  const int size = c["vocab_size"].count();
-  const bool tied = c["tie_word_embeddings"].flag();
-  const bool encoder_alone = in.saved_as("EncoderModel");
-  std::vector<Scope> tables{in / "shared", in / "encoder.embed_tokens", in / "decoder.embed_tokens"};
-  if (tied) tables.push_back(in / "lm_head");
-  const std::vector<Weight> words = in.tied(tables, size, width);
+  const Scope m = in.base({"transformer"});
+  const Task task = saved_task(in);
+  const bool encoder_alone = in.saved_as("EncoderModel") || task == Task::token_labels;
+  const SharedVocabulary words = shared_vocabulary(m, c, width, task == Task::none && !encoder_alone);
 
-  Stack encoder = load_stack(in / "encoder", c, layers, words[1], false);
-  if (encoder_alone) return encoder_only(in, std::move(encoder));
-  Linear logits{tied ? words[3] : token_table(in / "lm_head", size, width)};
+  Stack encoder = load_stack(m / "encoder", c, layers, words.source, false);
+  if (encoder_alone) {
+    for (const Scope& unused : {m / "decoder", in / "lm_head"}) unused.ignore();
+    return encoder_only(in, std::move(encoder),
+                        task == Task::token_labels ? token_labels(in / "classifier", width) : TaskHead{});
+  }
+  const float scale = scales_outputs ? 1 / std::sqrt(static_cast<float>(width)) : 1;
+  return encoder_decoder(
+      in, std::move(encoder), load_stack(m / "decoder", c, layers, words.target, true),
+      words.logits ? next_token({.weight = words.logits, .scale = scale}) : encoder_decoder_head(in, task, width));
+}
+
+}  // namespace
+
+std::unique_ptr<Model> load_t5(Loader& in) {
+  const Config c = in.config().with_defaults(kCommon).with_defaults(R"({
+      "vocab_size": 32128, "d_ff": 2048, "num_layers": 6, "num_heads": 8, "feed_forward_proj": "relu"})");
   // Version 5 of `transformers` writes that every T5 is tied, and says in a key of its own what that used to mean.
-  if (c["scale_decoder_outputs"].flag(tied)) logits.scale = 1 / std::sqrt(static_cast<float>(width));
-  return encoder_decoder(in, std::move(encoder), load_stack(in / "decoder", c, layers, words[2], true),
-                         next_token(logits));
+  return t5_like(in, c, c["scale_decoder_outputs"].flag(c["tie_word_embeddings"].flag()));
+}
+
+std::unique_ptr<Model> load_mt5(Loader& in) {
+  const Config c = in.config().with_defaults(kCommon).with_defaults(R"({
+      "vocab_size": 250112, "d_ff": 1024, "num_layers": 8, "num_heads": 6, "feed_forward_proj": "gated-gelu"})");
+  return t5_like(in, c, false);
 }
 
 }  // namespace simak

@@ -21,6 +21,8 @@ Heads heads_from(const Config& query, const Config& kv, const Config& dim, int w
   return heads;
 }
 
+Heads heads_from(const Config& query, int width) { return heads_from(query, query, Config()["head_dim"], width); }
+
 Scores Scores::usual(Heads heads) { return {1 / std::sqrt(static_cast<float>(heads.dim))}; }
 
 SelfAttention::SelfAttention(const Projection& qkv, const Projection& out, Heads heads, Mask mask)
@@ -38,7 +40,8 @@ void SelfAttention::add(Pass& pass, Tensor x, Tensor residual, Tensor y) const {
   if (query_norm) spec.query_norm = query_norm->spec();
   if (key_norm) spec.key_norm = key_norm->spec();
   if (rope) spec.rotation = pass.rotation(*rope);
-  pass.store(cache_, spec, q, qkv.slice_columns(q.columns, kv_width), qkv.slice_columns(q.columns + kv_width, kv_width));
+  pass.store(cache_, spec, q, qkv.slice_columns(q.columns, kv_width),
+             qkv.slice_columns(q.columns + kv_width, kv_width));
   out_.add(pass.ops, pass.attend(cache_, scores.spec(heads_), q), residual, y);
 }
 

@@ -11,6 +11,8 @@ namespace simak {
 
 /// Checks that the head counts fit together. With no `dim`, the heads share `width` evenly.
 Heads heads_from(const Config& query, const Config& kv, const Config& dim, int width);
+/// The same for plain multi-head attention.
+Heads heads_from(const Config& query, int width);
 
 /// The options of attention's scores, which a model file may change after loading the layer.
 struct Scores {

@@ -1,12 +1,34 @@
 #include "nn/embedding.h"
 
+#include <cmath>
+
+#include "base/fail.h"
+#include "checkpoint/transforms.h"
+
 namespace simak {
+namespace {
+
+constexpr int kMostSinusoids = 1 << 16;
+
+}  // namespace
+
+std::vector<std::int32_t> PositionTable::rows(const Batch& batch) const {
+  std::vector<std::int32_t> found(batch.rows());
+  int skipped = 0;
+  for (int i = 0; i < batch.rows(); ++i) {
+    if (batch.positions[i] == 0) skipped = 0;
+    const bool is_padding = batch.tokens[i] == padding;
+    found[i] = is_padding ? batch.tokens[i] : first + batch.positions[i] - skipped;
+    if (is_padding && !counts_padding) ++skipped;
+  }
+  return found;
+}
 
 Buffer Embeddings::operator()(Pass& pass) const {
   Buffer x = pass.ops.allocate(pass.batch.rows(), tokens->inputs);
   pass.ops.embed(*tokens, pass.batch.tokens, scale, {}, x);
   if (types) pass.ops.embed(*types, pass.batch.type_ids, 1, x, x);
-  if (positions) pass.ops.embed(*positions, pass.batch.positions, 1, x, x);
+  if (positions.table) pass.ops.embed(*positions.table, positions.rows(pass.batch), 1, x, x);
   if (norm) pass.ops.norm(x, norm->spec(), {}, x);
   return x;
 }
@@ -17,6 +39,33 @@ Weight token_table(const Scope& module, int rows, int width) {
 
 Weight exact_table(const Scope& module, int rows, int width) {
   return module.in->pack((module / "weight").matrix(rows, width), {.exact = true});
+}
+
+PositionTable after_padding(Weight table, int padding) {
+  if (padding < 0 || padding >= table->outputs - 1) {
+    fail(ErrorCode::bad_checkpoint, "config.json's pad_token_id is {}, which leaves none of its {} positions", padding,
+         table->outputs);
+  }
+  return {.table = std::move(table), .first = padding + 1, .padding = padding};
+}
+
+Weight sinusoids(Loader& in, int rows, int width, const std::function<double(int row, int pair)>& angle,
+                 std::optional<int> blank) {
+  if (rows > kMostSinusoids || width < 4 || width % 2 != 0) {
+    fail(ErrorCode::unsupported,
+         "sinusoids for config.json's max_position_embeddings and d_model ({} by {}) are not supported", rows, width);
+  }
+  std::vector<float> table(static_cast<std::size_t>(rows) * width);
+  for (int row = 0; row < rows; ++row) {
+    if (row == blank) continue;
+    float* values = &table[static_cast<std::size_t>(row) * width];
+    for (int pair = 0; pair < width / 2; ++pair) {
+      const double turned = angle(row, pair);
+      values[pair] = static_cast<float>(std::sin(turned));
+      values[width / 2 + pair] = static_cast<float>(std::cos(turned));
+    }
+  }
+  return in.pack(from_values(std::move(table), width), {.exact = true});
 }
 
 }  // namespace simak

@@ -1,5 +1,7 @@
 #include "nn/layers.h"
 
+#include "base/fail.h"
+
 namespace simak {
 
 Layers Layers::with_bias(bool bias) const {
@@ -8,10 +10,12 @@ Layers Layers::with_bias(bool bias) const {
   return layers;
 }
 
-SelfAttention Layers::self_attention(const Scope& module, Mask mask) const {
+SelfAttention Layers::self_attention(const Scope& module, Mask mask, std::shared_ptr<const Rope> rope) const {
   const Projection qkv = join({to_heads(module / names.query, heads.query), to_heads(module / names.key, heads.kv),
                                to_heads(module / names.value, heads.kv)});
-  return {qkv, from_heads(module), heads, mask};
+  SelfAttention attention(qkv, from_heads(module), heads, mask);
+  attention.rope = std::move(rope);
+  return attention;
 }
 
 CrossAttention Layers::cross_attention(const Scope& module) const {
@@ -34,6 +38,24 @@ Projection Layers::to_heads(const Scope& module, int count) const {
 
 Projection Layers::from_heads(const Scope& attention) const {
   return projection(attention / names.out, heads.query * heads.dim, width, out_bias);
+}
+
+bool slides(const Config& config, int layer, bool by_default) {
+  const Config types = config["layer_types"];
+  if (!types) return by_default;
+  const std::vector<Config> items = types.items();
+  if (std::ssize(items) != config["num_hidden_layers"].count()) {
+    fail(ErrorCode::bad_checkpoint, "{} must have one entry for each layer, and has {}", types.where(), items.size());
+  }
+  const std::string type = items[layer].text();
+  if (type == "sliding_attention") return true;
+  if (type == "full_attention") return false;
+  fail(ErrorCode::unsupported, "the layer type '{}' ({}) is not supported", type, types.where());
+}
+
+Mask centred(const Config& window) {
+  if (window.count() < 2) fail(ErrorCode::bad_checkpoint, "{} must be at least 2", window.where());
+  return bidirectional(window.count() / 2);
 }
 
 }  // namespace simak

@@ -31,7 +31,9 @@ struct Layers {
   [[nodiscard]] Layers with_bias(bool bias = true) const;
 
   [[nodiscard]] Norm norm(const Scope& module) const { return norm_style.load(module, width); }
-  [[nodiscard]] SelfAttention self_attention(const Scope& module, Mask mask) const;
+  [[nodiscard]] Norm head_norm(const Scope& module) const { return norm_style.load(module, heads.dim); }
+  [[nodiscard]] SelfAttention self_attention(const Scope& module, Mask mask,
+                                             std::shared_ptr<const Rope> rope = {}) const;
   [[nodiscard]] CrossAttention cross_attention(const Scope& module) const;
   [[nodiscard]] Mlp mlp(const Scope& up, const Scope& down) const;
   [[nodiscard]] Mlp gated_mlp(const Scope& gate, const Scope& up, const Scope& down) const;
@@ -40,5 +42,11 @@ struct Layers {
   [[nodiscard]] Projection to_heads(const Scope& module, int count) const;
   [[nodiscard]] Projection from_heads(const Scope& attention) const;
 };
+
+/// Whether a layer attends within a window: as `layer_types` says, or else as `by_default` does.
+bool slides(const Config& config, int layer, bool by_default);
+
+/// Half of `window` on each side.
+Mask centred(const Config& window);
 
 }  // namespace simak

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "base/fail.h"
 #include "checkpoint/transforms.h"
@@ -43,26 +44,48 @@ Scope Scope::operator/(int index) const { return *this / std::to_string(index); 
 
 bool Scope::exists() const { return !in->names_under(name).empty(); }
 
-MatrixSource Scope::matrix(int rows, int columns) const { return in->read(name, {rows, columns}); }
+MatrixSource Scope::matrix(int rows, int columns) const { return in->adapted(name, in->read(name, {rows, columns})); }
 
-std::vector<float> Scope::vector(int size) const { return read_all(in->read(name, {size})); }
+std::vector<float> Scope::vector(int size) const { return read_all(in->adapted(name, in->read(name, {size}))); }
+
+int Scope::stored_rows() const { return std::max(matrix_of(in->stored(name), name).rows, 1); }
 
 void Scope::ignore() const {
-  for (std::string& ignored : in->names_under(name)) in->used_.insert(std::move(ignored));
+  for (const std::string& unused : in->names_under(name)) {
+    const bool is_new = in->used_.insert(unused).second;
+    if (is_new && in->is_adapted(unused)) in->adapted(unused, matrix_of(in->stored(unused), unused));
+  }
 }
 
-Loader::Loader(std::filesystem::path folder, Config config, Backend& ops)
+double positive(const Config& value, std::optional<double> fallback) {
+  const double number = value.real(fallback);
+  if (number > 0 && std::isfinite(number)) return number;
+  fail(ErrorCode::bad_checkpoint, "{} must be positive, not {}", value.where(), number);
+}
+
+void refuse(const Config& flag) {
+  if (flag.flag(false)) fail(ErrorCode::unsupported, "{} is not supported", flag.where());
+}
+
+Loader::Loader(std::filesystem::path folder, Config config, Backend& ops, const Options& options)
     : folder_(std::move(folder)),
       config_(std::move(config)),
       ops_(ops),
-      tensors_(with_modern_names(index_weights(folder_))) {}
+      options_(options),
+      tensors_(with_modern_names(index_weights(folder_))) {
+  if (!options.adapter.empty()) adapter_.emplace(options.adapter).add_missing(tensors_);
+}
 
 bool Loader::saved_as(std::string_view suffix) const {
   return std::ranges::any_of(config_["architectures"].items(),
                              [&](const Config& name) { return name.text().ends_with(suffix); });
 }
 
-Scope Loader::base(std::string_view prefix) { return *this / ((*this / prefix).exists() ? prefix : ""); }
+Scope Loader::base(std::initializer_list<std::string_view> prefixes) {
+  const auto* found =
+      std::ranges::find_if(prefixes, [&](std::string_view prefix) { return (*this / prefix).exists(); });
+  return *this / (found == prefixes.end() ? "" : *found);
+}
 
 Weight Loader::pack(const MatrixSource& matrix, PackOptions options) {
   Weight weight = ops_.pack(matrix, options);
@@ -79,12 +102,19 @@ std::vector<Weight> Loader::tied(const std::vector<Scope>& modules, int rows, in
   const auto is_stored = [](const Scope& module) { return (module / "weight").exists(); };
   auto first = std::ranges::find_if(modules, is_stored);
   if (first == modules.end()) first = modules.begin();  // Reading it gives the error.
-  const MatrixSource shared = (*first / "weight").matrix(rows, columns);
-  std::vector<Weight> weights(modules.size(), pack(shared));
-  for (auto module = first + 1; module != modules.end(); ++module) {
-    if (!is_stored(*module)) continue;
-    const MatrixSource own = (*module / "weight").matrix(rows, columns);
-    if (!same_values(own, shared)) weights[module - modules.begin()] = pack(own);
+  const MatrixSource shared = read((*first / "weight").name, {rows, columns});
+  Weight packed;
+  std::vector<Weight> weights;
+  for (const Scope& module : modules) {
+    const std::string name = (module / "weight").name;
+    const bool is_copy = &module != &*first && is_stored(module);
+    const MatrixSource own = is_copy ? read(name, {rows, columns}) : shared;
+    if (is_adapted(name) || (is_copy && !same_values(own, shared))) {
+      weights.push_back(pack(adapted(name, own)));
+    } else {
+      if (!packed) packed = pack(shared);
+      weights.push_back(packed);
+    }
   }
   return weights;
 }
@@ -103,18 +133,24 @@ void Loader::check_all_used() const {
     const std::string dotted = "." + name;
     const auto ends_name = [&](std::string_view suffix) { return dotted.ends_with(suffix); };
     if (used_.contains(name) || std::ranges::any_of(kDerived, ends_name)) continue;
-    fail(ErrorCode::bad_checkpoint, "{} has the tensor {}, which the model that its config.json describes has no use for",
-         folder_.string(), name);
+    fail(ErrorCode::bad_checkpoint,
+         "{} has the tensor {}, which the model that its config.json describes has no use for", folder_.string(), name);
   }
+  if (adapter_) adapter_->check_all_used();
+}
+
+const StoredTensor& Loader::stored(const std::string& name) const {
+  if (const auto found = tensors_.find(name); found != tensors_.end()) return found->second;
+  fail(ErrorCode::bad_checkpoint, "the tensor {} is missing from {}; the weights do not match config.json", name,
+       folder_.string());
+}
+
+MatrixSource Loader::adapted(const std::string& name, MatrixSource values) {
+  return adapter_ ? adapter_->merge(name, std::move(values)) : values;
 }
 
 MatrixSource Loader::read(const std::string& name, const std::vector<std::int64_t>& shape) {
-  const auto found = tensors_.find(name);
-  if (found == tensors_.end()) {
-    fail(ErrorCode::bad_checkpoint, "the tensor {} is missing from {}; the weights do not match config.json", name,
-         folder_.string());
-  }
-  const StoredTensor& tensor = found->second;
+  const StoredTensor& tensor = stored(name);
   if (!std::ranges::equal(without_leading_ones(tensor.shape), without_leading_ones(shape))) {
     fail(ErrorCode::bad_checkpoint, "the tensor {} in {} has the shape {}, but config.json implies {}", name,
          tensor.file->path().string(), tensor.shape, shape);

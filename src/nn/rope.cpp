@@ -1,5 +1,7 @@
 #include "nn/rope.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 #include <numbers>
@@ -12,12 +14,6 @@ namespace {
 using Frequencies = std::vector<float>;
 
 constexpr double kTurn = 2 * std::numbers::pi;
-
-double positive(const Config& value, std::optional<double> fallback = {}) {
-  const double number = value.real(fallback);
-  if (number > 0 && std::isfinite(number)) return number;
-  fail(ErrorCode::bad_checkpoint, "{} must be positive, not {}", value.where(), number);
-}
 
 Frequencies geometric(double theta, int dim) {
   Frequencies frequencies;
@@ -47,7 +43,9 @@ void scale_llama3(Frequencies& frequencies, const Config& parameters, int traine
 /// Returns the factor on cosines and sines.
 double scale_yarn(Frequencies& frequencies, const Config& parameters, double factor, double theta, int trained) {
   const auto dim = static_cast<double>(2 * frequencies.size());
-  const auto index_with = [&](double turns) { return dim * std::log(trained / (turns * kTurn)) / (2 * std::log(theta)); };
+  const auto index_with = [&](double turns) {
+    return dim * std::log(trained / (turns * kTurn)) / (2 * std::log(theta));
+  };
   double low = index_with(positive(parameters["beta_fast"], 32));
   double high = index_with(positive(parameters["beta_slow"], 1));
   if (parameters["truncate"].flag(true)) {
@@ -69,27 +67,32 @@ double scale_yarn(Frequencies& frequencies, const Config& parameters, double fac
 Frequencies divided(Frequencies frequencies, const Config& factors) {
   const std::vector<Config> items = factors.items();
   if (items.size() != frequencies.size()) {
-    fail(ErrorCode::bad_checkpoint, "{} has {} values, but needs {}", factors.where(), items.size(), frequencies.size());
+    fail(ErrorCode::bad_checkpoint, "{} has {} values, but needs {}", factors.where(), items.size(),
+         frequencies.size());
   }
   for (std::size_t i = 0; i < items.size(); ++i) frequencies[i] /= static_cast<float>(positive(items[i]));
   return frequencies;
 }
 
+void extend_context(ModelInfo& info, double tokens) {
+  info.context = std::max(info.context.value_or(0), static_cast<int>(std::min<double>(tokens, kLongestContext)));
+}
+
 }  // namespace
 
-Rope::Rope(const Config& config, const Config& parameters, int head_dim, ModelInfo& info) {
+Rope::Rope(const Config& config, const RopeSettings& settings, int head_dim, ModelInfo& info) {
+  const Config& parameters = settings.parameters;
   const auto setting = [&](std::string_view key) { return parameters[key] ? parameters[key] : config[key]; };
-  const double theta = positive(setting("rope_theta"), 10000);
+  const double theta = positive(parameters["rope_theta"] ? parameters["rope_theta"] : settings.theta, 10000);
   const int dim = static_cast<int>(head_dim * std::min(positive(setting("partial_rotary_factor"), 1), 1.0));
   if (dim < 2 || dim % 2 != 0) {
     fail(ErrorCode::bad_checkpoint, "{} gives RoPE {} values of a head to turn in pairs", config.where(), dim);
   }
   const int positions = config["max_position_embeddings"].count();
-  const int trained = config["original_max_position_embeddings"].count(
-      parameters["original_max_position_embeddings"].count(positions));
+  const int trained =
+      config["original_max_position_embeddings"].count(parameters["original_max_position_embeddings"].count(positions));
   const double stretch = static_cast<double>(positions) / trained;
-  const Config type_key = parameters[parameters["rope_type"] ? "rope_type" : "type"];
-  const std::string type = type_key.text("default");
+  const std::string type = settings.type().text("default");
 
   double context = positions;
   double magnitude = 1;
@@ -112,16 +115,17 @@ Rope::Rope(const Config& config, const Config& parameters, int head_dim, ModelIn
     context = std::max(context, positions * factor);
   } else if (type == "longrope") {
     const double factor = positive(parameters["factor"], stretch);
-    magnitude = parameters["attention_factor"].real(factor <= 1 ? 1 : std::sqrt(1 + std::log(factor) / std::log(trained)));
+    magnitude =
+        parameters["attention_factor"].real(factor <= 1 ? 1 : std::sqrt(1 + std::log(factor) / std::log(trained)));
     long_frequencies_ = [fixed = divided(frequencies_, parameters["long_factor"])](int /*length*/) { return fixed; };
     frequencies_ = divided(frequencies_, parameters["short_factor"]);
     threshold_ = trained;
     info.threshold = {threshold_, true};
   } else if (type != "default") {
-    fail(ErrorCode::unsupported, "the RoPE type '{}' ({}) is not supported", type, type_key.where());
+    fail(ErrorCode::unsupported, "the RoPE type '{}' ({}) is not supported", type, settings.type().where());
   }
   magnitude_ = static_cast<float>(magnitude);
-  info.context = std::max(info.context.value_or(0), static_cast<int>(std::min<double>(context, 1 << 24)));
+  extend_context(info, context);
 }
 
 std::vector<float> Rope::rotation(Ints positions, Ints lengths) const {
@@ -140,9 +144,37 @@ std::vector<float> Rope::rotation(Ints positions, Ints lengths) const {
   return table;
 }
 
-std::shared_ptr<const Rope> rope_from(Loader& in, const Config& config, int head_dim) {
-  const Config parameters = config[config["rope_scaling"] ? "rope_scaling" : "rope_parameters"];
-  return std::make_shared<const Rope>(config, parameters, head_dim, in.info);
+RopeSettings rope_settings(const Config& config) {
+  const Config parameters = config[config["rope_scaling"].keys().empty() ? "rope_parameters" : "rope_scaling"];
+  if (parameters["full_attention"] || parameters["sliding_attention"]) {
+    fail(ErrorCode::unsupported, "{} is keyed by layer type, but this architecture has one RoPE", parameters.where());
+  }
+  return {parameters, config["rope_theta"]};
+}
+
+RopeSettings rope_settings(const Config& config, std::string_view layer_type, const Config& theta, bool scalable) {
+  const Config all = config["rope_parameters"];
+  if (all && !all["full_attention"] && !all["sliding_attention"]) {
+    fail(ErrorCode::unsupported, "{} must be keyed by layer type in this architecture", all.where());
+  }
+  const Config own = all[layer_type];
+  return {scalable && config["rope_scaling"] ? config["rope_scaling"] : own,
+          own["rope_theta"] ? own["rope_theta"] : theta, scalable};
+}
+
+std::shared_ptr<const Rope> rope_from(Loader& in, const Config& config, RopeSettings settings, int head_dim) {
+  in.has_rope = true;
+  if (const auto& scaling = in.options().rope_scaling; scaling && settings.scalable) {
+    if (const Config type = settings.type(); type.text("default") != "default") {
+      fail(ErrorCode::bad_request, "rope_scaling cannot be added to a model that has '{}' scaling already ({})",
+           type.text(), type.where());
+    }
+    settings.parameters =
+        (settings.parameters ? settings.parameters : Config())
+            .with_overrides(fmt::format(R"({{"rope_type": {:?}, "factor": {}}})", scaling->type, scaling->factor));
+    extend_context(in.info, config["max_position_embeddings"].count() * scaling->factor);
+  }
+  return std::make_shared<const Rope>(config, settings, head_dim, in.info);
 }
 
 }  // namespace simak

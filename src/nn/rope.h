@@ -8,13 +8,26 @@
 
 namespace simak {
 
+/// Where a config keeps the settings of one RoPE.
+struct RopeSettings {
+  Config parameters;     ///< `rope_parameters`, or the older `rope_scaling`.
+  Config theta;          ///< For parameters that have no `rope_theta`.
+  bool scalable = true;  ///< Whether `Options::rope_scaling` is meant for it.
+
+  [[nodiscard]] Config type() const { return parameters[parameters["rope_type"] ? "rope_type" : "type"]; }
+};
+
+/// Of a model that has only one RoPE.
+RopeSettings rope_settings(const Config& config);
+/// Of one type of layer. Older configs have `theta` at the top, beside a `rope_scaling` for the `scalable` types.
+RopeSettings rope_settings(const Config& config, std::string_view layer_type, const Config& theta, bool scalable);
+
 /// Rotary position embedding. Its arithmetic is float32, as that of `transformers` is: the model was trained on those
 /// roundings.
 class Rope {
  public:
-  /// `parameters` are `rope_parameters` or the older `rope_scaling`, with `rope_theta` and `partial_rotary_factor`
-  /// taken from `config` where they lack them. It notes in `info` the context and the length threshold that result.
-  Rope(const Config& config, const Config& parameters, int head_dim, ModelInfo& info);
+  /// It notes in `info` the context and the length threshold that result.
+  Rope(const Config& config, const RopeSettings& settings, int head_dim, ModelInfo& info);
 
   /// For each row, its cosines and then its sines.
   [[nodiscard]] std::vector<float> rotation(Ints positions, Ints lengths) const;
@@ -26,7 +39,7 @@ class Rope {
   std::function<std::vector<float>(int length)> long_frequencies_;
 };
 
-/// The RoPE of a model that has only one.
-std::shared_ptr<const Rope> rope_from(Loader& in, const Config& config, int head_dim);
+/// The RoPE that `settings` describe, stretched if the loader's options ask for that.
+std::shared_ptr<const Rope> rope_from(Loader& in, const Config& config, RopeSettings settings, int head_dim);
 
 }  // namespace simak

@@ -30,6 +30,11 @@ Residual post_norm(Kind branch, Norm norm) {
   return {.branch = std::make_shared<Kind>(std::move(branch)), .after_sum = std::move(norm)};
 }
 
+template <class Kind>
+Residual between_norms(Norm before, Kind branch, Norm after) {
+  return {.branch = std::make_shared<Kind>(std::move(branch)), .before = std::move(before), .after = std::move(after)};
+}
+
 /// An encoder or a decoder.
 struct Stack {
   Embeddings embed;

@@ -1,5 +1,7 @@
 #include "nn/transformer.h"
 
+#include "base/fail.h"
+
 namespace simak {
 namespace {
 
@@ -19,6 +21,22 @@ class Transformer final : public Model {
   Stack decoder_;
 };
 
+/// The most tokens that fit: what the positions allow, or what the options ask for.
+std::optional<int> context_of(const Loader& in, const PositionTable& positions) {
+  const Options& options = in.options();
+  if (options.rope_scaling && !in.has_rope) {
+    fail(ErrorCode::bad_request, "rope_scaling is for rotary positions, and {} has {}", in.info.architecture,
+         positions.table ? "a table of positions" : "relative positions");
+  }
+  if (!positions.table) return options.context ? options.context : in.info.context;
+  const int most = positions.table->outputs - positions.first;
+  if (options.context > most) {
+    fail(ErrorCode::bad_request, "the context cannot be {}: this model has a table of {} positions", *options.context,
+         most);
+  }
+  return options.context.value_or(most);
+}
+
 std::unique_ptr<Model> assemble(Loader& in, Family family, Stack encoder, Stack decoder, TaskHead head) {
   const Embeddings& input = family == Family::encoder_only ? encoder.embed : decoder.embed;
   ModelInfo& info = in.info;
@@ -28,7 +46,7 @@ std::unique_ptr<Model> assemble(Loader& in, Family family, Stack encoder, Stack 
   info.vocabulary = input.tokens->outputs;
   if (family == Family::encoder_decoder) info.source_vocabulary = encoder.embed.tokens->outputs;
   if (input.types) info.token_types = input.types->outputs;
-  if (input.positions && !info.context) info.context = input.positions->outputs;
+  info.context = context_of(in, input.positions);
 
   auto model = std::make_unique<Transformer>(std::move(encoder), std::move(decoder));
   model->info = info;
@@ -38,22 +56,11 @@ std::unique_ptr<Model> assemble(Loader& in, Family family, Stack encoder, Stack 
 
 }  // namespace
 
-TaskHead next_token(Linear logits) { return {Task::next_token, {.layers = {std::move(logits)}}}; }
-
-Vocabulary vocabulary(const Scope& embeddings, const Config& config, int width) {
-  Loader& in = *embeddings.in;
-  const int size = config["vocab_size"].count();
-  const Scope head = in / "lm_head";
-  if (config["tie_word_embeddings"].flag()) {
-    const std::vector<Weight> weights = in.tied({embeddings, head}, size, width);
-    return {weights[0], next_token({weights[1]})};
-  }
-  const Weight table = token_table(embeddings, size, width);
-  if (in.saved_as("Model") && !in.saved_as("LMHeadModel") && !head.exists()) return {table};
-  return {table, next_token(linear(projection(head, width, size, false)))};
-}
-
 std::unique_ptr<Model> decoder_only(Loader& in, Stack decoder, TaskHead head) {
+  if (const Config causal = in.config()["is_causal"]; !causal.flag(true)) {
+    fail(ErrorCode::unsupported, "{} is false; running this decoder in both directions is not supported",
+         causal.where());
+  }
   return assemble(in, Family::decoder_only, {}, std::move(decoder), std::move(head));
 }
 
