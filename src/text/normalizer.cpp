@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <list>
 
 #include "base/fail.h"
 #include "text/charsmap.h"
@@ -98,7 +99,9 @@ class NormalForm {
     for (auto first = run.begin(); first != run.end();) {
       const auto last = std::ranges::find(first + 1, run.end(), 0, &Unit::combining_class);
       if (!std::ranges::is_sorted(first, last, {}, &Unit::combining_class)) {
-        std::ranges::stable_sort(first, last, {}, &Unit::combining_class);
+        std::list<Unit> marks(first, last);  // Its sort is stable.
+        marks.sort([](const Unit& a, const Unit& b) { return a.combining_class < b.combining_class; });
+        std::ranges::copy(marks, first);
       }
       first = last;
     }

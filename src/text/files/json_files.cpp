@@ -17,7 +17,7 @@ namespace dom = simdjson::dom;
 
 /// Returns `read(root)`. A value of the wrong type becomes an error that names the file.
 template <class Read>
-auto read_json(const std::filesystem::path& path, Read read) {
+auto read_json(const std::filesystem::path& path, const Read& read) {
   const File file(path);
   simdjson::padded_string text(file.size());
   file.read(0, std::as_writable_bytes(std::span(text.data(), text.size())));

@@ -53,7 +53,7 @@ std::unique_ptr<SubwordModel> unigram_of(const std::vector<Piece>& pieces, std::
 
 /// SentencePiece keeps no merges: any two pieces that make a third are joined, the best score first.
 std::unique_ptr<SubwordModel> bpe_of(std::vector<Piece> pieces, std::string origin) {
-  std::ranges::stable_sort(pieces, std::greater(), &Piece::score);
+  std::ranges::sort(pieces, std::greater(), &Piece::score);
   Vocabulary vocabulary(std::move(origin), pieces.size());
   for (const Piece& piece : pieces) vocabulary.add(piece.text, vocabulary.size());
   std::vector<Merge> merges;
