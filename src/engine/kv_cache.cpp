@@ -21,22 +21,32 @@ KvCache::KvCache(const ModelInfo& model, Backend& ops, const Options& options)
       page_tokens_(ops.info().page_tokens),
       step_tokens_(options.step_tokens),
       copies_(groups_.size()) {
-  // The budget is shared in proportion to what each group needs for one sequence of the greatest length.
-  const int context = model.context.value_or(kTypicalContext);
-  double sequence_bytes = 0;
-  for (std::size_t g = 0; g < groups_.size(); ++g) {
-    stores_.push_back(ops.kv_store(groups_[g].layers, groups_[g].heads));
-    if (groups_[g].kind == CacheKind::scratch) continue;
-    sequence_bytes += static_cast<double>(stores_[g]->page_bytes()) * pages_for(g, context);
-  }
-  const auto pages_in = [&](std::size_t g, std::uint64_t bytes) {
-    if (groups_[g].kind == CacheKind::scratch) return kMostPages;
-    const double pages = static_cast<double>(bytes) * pages_for(g, context) / sequence_bytes;
-    return static_cast<int>(std::min<double>(pages, kMostPages));
+  for (const CacheGroup& group : groups_) stores_.push_back(ops.kv_store(group.layers, group.heads));
+  const auto bytes_for = [&](int tokens) {
+    std::uint64_t bytes = 0;
+    for (std::size_t g = 0; g < groups_.size(); ++g) {
+      if (groups_[g].kind != CacheKind::scratch) bytes += stores_[g]->page_bytes() * pages_for(g, tokens);
+    }
+    return bytes;
   };
+
+  // Each group gets its part of the longest sequence that fits, and the rest is shared as ordinary sequences need it.
+  // A window needs as many pages as a full group at first, and then no more, so no one proportion serves both.
   const std::uint64_t budget = options.kv_bytes > 0 ? options.kv_bytes : ops.free_memory() / 2;
+  const int context = model.context.value_or(kTypicalContext);
+  const int typical = std::min(context, kTypicalContext);
+  int fits = 0;
+  for (int step = Mask::kAll; step > 0; step /= 2) {
+    if (fits + step <= context && bytes_for(fits + step) <= budget) fits += step;
+  }
   for (std::size_t g = 0; g < groups_.size(); ++g) {
-    pools_.emplace_back(pages_in(g, budget), pages_in(g, options.kv_bytes > 0 ? budget : kIdleBytes));
+    const auto pages_in = [&](std::uint64_t bytes, int more) {
+      if (groups_[g].kind == CacheKind::scratch) return kMostPages;
+      const double pages = static_cast<double>(bytes) * pages_for(g, typical) / static_cast<double>(bytes_for(typical));
+      return static_cast<int>(std::min<double>(pages + more, kMostPages));
+    };
+    const int capacity = pages_in(budget - bytes_for(fits), pages_for(g, fits));
+    pools_.emplace_back(capacity, options.kv_bytes > 0 ? capacity : pages_in(kIdleBytes, 0));
   }
 }
 
@@ -108,9 +118,8 @@ void KvCache::reuse_prefix(Sequence& sequence, std::span<const Token> tokens) {
 bool KvCache::has_room_for(const Progress& progress, int spare) const {
   const int width = static_cast<int>(progress.search().sequences().size());
   for (std::size_t g = 0; g < groups_.size(); ++g) {
-    const int needed = groups_[g].kind == CacheKind::self
-                           ? width * pages_for(g, progress.search().length()) + spare
-                           : pages_for(g, static_cast<int>(progress.job->source.size()));
+    const int needed = groups_[g].kind == CacheKind::self ? width * pages_for(g, progress.search().length()) + spare
+                                                          : pages_for(g, static_cast<int>(progress.job->source.size()));
     if (needed > pools_[g].available()) return false;
   }
   return true;
@@ -154,7 +163,8 @@ void KvCache::settle(const Chunk& chunk, bool publish) {
     const auto first = static_cast<std::size_t>(sequence.published) * page_tokens_;
     sequence.key = sequence.key.extended(std::span(chunk.tokens()).subspan(first, page_tokens_));
     for (std::size_t g = 0; g < groups_.size(); ++g) {
-      if (writes(chunk.stage, groups_[g])) pools_[g].publish(sequence.tables[g].pages()[sequence.published], sequence.key);
+      if (writes(chunk.stage, groups_[g]))
+        pools_[g].publish(sequence.tables[g].pages()[sequence.published], sequence.key);
     }
   }
   for (std::size_t g = 0; g < groups_.size(); ++g) {

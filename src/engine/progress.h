@@ -26,6 +26,7 @@ struct Progress {
   std::shared_ptr<Job> job;
   int prompt_length = 0;
   bool running = false;  ///< Whether it may hold pages: not before its first step, nor after preemption.
+  bool has_run = false;  ///< Whether any of it has been through the model.
   bool past_threshold = false;
   Sequence source;
   std::vector<Sequence> sequences;  ///< Beside the search's.

@@ -181,7 +181,6 @@ bool Scheduler::reserve_or_preempt(Jobs::iterator owner, std::span<const Chunk> 
 
 void Scheduler::start(Progress& progress) {
   const Search& search = progress.search();
-  const bool is_new = progress.sequences.front().delivered == 0;
   progress.running = true;
   progress.past_threshold = model_.info.threshold && search.length() > model_.info.threshold->length;
   progress.source = cache_.start({});
@@ -194,7 +193,7 @@ void Scheduler::start(Progress& progress) {
     const int reusable = std::min(std::max(search.wanted().first, delivered), search.length() - 1);
     if (shares_prefixes(progress)) cache_.reuse_prefix(sequence, std::span(search.sequences()[i]).first(reusable));
   }
-  if (is_new) progress.job->cached_tokens = progress.sequences.front().computed;
+  if (!progress.has_run) progress.job->cached_tokens = progress.sequences.front().computed;
 }
 
 void Scheduler::stop(Progress& progress) {
@@ -214,7 +213,11 @@ void Scheduler::run(Stage stage, std::span<const Chunk> work) {
   const Batch batch = build_batch(chunks, model_.info, cache_.page_tokens());
   Pass pass(ops_, batch, cache_.stores());
   deliver(model_, ops_, chunks, stage == Stage::encode ? model_.encode(pass) : model_.decode(pass));
-  for (const Chunk& chunk : chunks) cache_.settle(chunk, shares_prefixes(*chunk.owner));
+  for (const Chunk& chunk : chunks) {
+    chunk.owner->has_run = true;
+    // A NaN can spread to earlier rows of its chunk, and would fail the jobs that reused them.
+    cache_.settle(chunk, shares_prefixes(*chunk.owner) && !chunk.owner->error);
+  }
 }
 
 bool Scheduler::advance(Progress& progress) {
