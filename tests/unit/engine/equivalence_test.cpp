@@ -1,0 +1,131 @@
+#include <gtest/gtest.h>
+
+#include "backend/cpu/cpu_backend.h"
+#include "models/registry.h"
+#include "simak/error.h"
+#include "unit/engine/requests.h"
+
+namespace simak::test {
+namespace {
+
+std::vector<std::string> fixtures() {
+  std::vector<std::string> names;
+  for (const auto& entry : std::filesystem::directory_iterator(SIMAK_FIXTURES "/models")) {
+    names.push_back(entry.path().filename());
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+using Equivalence = testing::TestWithParam<std::string>;
+INSTANTIATE_TEST_SUITE_P(, Equivalence, testing::ValuesIn(fixtures()), [](const auto& named) {
+  std::string name = named.param;
+  std::ranges::replace_if(name, [](char c) { return std::isalnum(c) == 0; }, '_');
+  return name;
+});
+
+/// Pages hold 32 tokens, the fixtures' windows are shorter than 64, and their RoPE thresholds are at 48.
+std::vector<Request> workload(const ModelInfo& info) {
+  std::vector<Request> requests;
+  const auto add = [&](Kind kind, int length, int shared, int new_tokens, int source) {
+    requests.push_back({kind, random_tokens(length, info.vocabulary, requests.size(), shared), new_tokens});
+    if (info.family == Family::encoder_decoder)
+      requests.back().source = random_tokens(source, info.source_vocabulary, source);
+  };
+  if (info.task == Task::next_token) {
+    // These start on one page each, and then all need more.
+    add(Kind::sampled, 30, 0, 22, 1);
+    add(Kind::beams, 29, 0, 6, 9);
+    add(Kind::beams, 31, 0, 4, 32);
+    add(Kind::greedy, 32, 32, 3, 20);
+    // These share a page less a token, a page, and a page and a token. The last has another source.
+    add(Kind::greedy, 40, 31, 3, 20);
+    add(Kind::beams, 46, 32, 6, 20);
+    add(Kind::sampled, 40, 33, 3, 20);
+    add(Kind::greedy, 66, 66, 3, 65);
+    add(Kind::score, 70, 66, 0, 33);
+  }
+  if (info.family != Family::encoder_decoder) {
+    add(Kind::all_rows, 2, 2, 0, 0);
+    add(Kind::all_rows, 2, 2, 0, 0);
+    add(Kind::all_rows, 60, 40, 0, 0);
+    add(Kind::last_row, 45, 40, 0, 0);
+  }
+  return requests;
+}
+
+/// The least memory, within a tenth, that takes each of the requests.
+std::size_t tightest_cache(const Model& model, Backend& ops, const std::vector<Request>& requests) {
+  std::size_t bytes = 4096;
+  for (const Request& request : requests) {
+    const auto job = request.job();
+    const int needed = std::max(job->search->length(), job->search->max_length() - 1);
+    for (;; bytes += bytes / 10) {
+      const KvCache cache(model.info, ops, {.kv_bytes = bytes});
+      if (cache.longest(CacheKind::self, job->search->max_width()) >= needed &&
+          cache.longest(CacheKind::cross, 1) >= std::ssize(job->source)) {
+        break;
+      }
+    }
+  }
+  return bytes;
+}
+
+void compare(const std::filesystem::path& folder, Precision precision) {
+  const auto ops = cpu::make_backend(cpu::best_kernels(""), precision, 1);
+  const auto model = load_model(folder, *ops, {});
+  const std::vector<Request> requests = workload(model->info);
+  const bool decodes = model->info.task == Task::next_token;
+
+  std::vector<Trace> alone;
+  Scheduler cold(*model, *ops, {.reuse_prefixes = false});
+  for (const Request& request : requests) {
+    alone.push_back(trace_of(*run_together(cold, {request})[0]));
+    ASSERT_FALSE(alone.back().empty());
+  }
+  // Returns how many tokens were found in the cache.
+  const auto expect_the_same = [&](Scheduler& scheduler, const char* how) {
+    int cached = 0;
+    for (int i = 0; const auto& job : run_together(scheduler, requests)) {
+      EXPECT_TRUE(trace_of(*job) == alone[i]) << "request " << i << ", " << how;
+      cached += job->cached_tokens;
+      ++i;
+    }
+    EXPECT_EQ(scheduler.cache().pages_in_use(), 0) << how;
+    return cached;
+  };
+  EXPECT_EQ(expect_the_same(cold, "batched"), 0);
+
+  Scheduler warm(*model, *ops, {.step_tokens = 13});
+  const int from_neighbours = expect_the_same(warm, "chunked");
+  if (decodes) {
+    EXPECT_GT(expect_the_same(warm, "cached"), from_neighbours);
+    for (const bool reuse : {false, true}) {
+      Scheduler tight(*model, *ops, {.kv_bytes = tightest_cache(*model, *ops, requests), .reuse_prefixes = reuse});
+      expect_the_same(tight, "preempted");
+      EXPECT_GT(tight.preemptions(), 0);
+    }
+  }
+
+  const auto two = cpu::make_backend(cpu::best_kernels(""), precision, 2);
+  const auto same_model = load_model(folder, *two, {});
+  Scheduler threaded(*same_model, *two, {});
+  expect_the_same(threaded, "on two threads");
+}
+
+TEST_P(Equivalence, ARequestGetsTheSameBitsHoweverItIsRun) {
+  for (const Precision precision : {Precision::f32, Precision::bf16}) {
+    // Precision is the backend's business alone, so one model of each family is enough for the second.
+    if (precision == Precision::f32 && GetParam() != "llama" && GetParam() != "bert" && GetParam() != "t5") continue;
+    SCOPED_TRACE(precision == Precision::f32 ? "f32" : "bf16");
+    try {
+      compare(std::filesystem::path(SIMAK_FIXTURES "/models") / GetParam(), precision);
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::unsupported) throw;
+      GTEST_SKIP() << error.what();
+    }
+  }
+}
+
+}  // namespace
+}  // namespace simak::test
