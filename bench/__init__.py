@@ -1,0 +1,1 @@
+"""Times simak beside other engines. bench/run starts it."""

@@ -1,0 +1,152 @@
+"""PyTorch, `transformers` and `sentence-transformers`. Each task returns the call to time, which gives a sample."""
+
+import time
+from collections.abc import Callable, Iterator
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+import torch
+import transformers
+
+from bench.worker import Json, serve
+
+Call = Callable[[], Json]
+
+MODEL_CLASSES = {
+    "decoder": "AutoModelForCausalLM",
+    "generate": "AutoModelForSeq2SeqLM",
+    "answer": "AutoModelForQuestionAnswering",
+}
+PIPELINES = {
+    "classify": "text-classification",
+    "zero_shot": "zero-shot-classification",
+    "tag": "token-classification",
+    "fill": "fill-mask",
+}
+# The defaults of the question-answering pipeline of `transformers` 4, and of simak.
+WINDOW, OVERLAP, ANSWER_TOKENS = 384, 128, 15
+
+
+@cache
+def load(task: str, folder: str, dtype_name: str) -> Any:
+    dtype = getattr(torch, dtype_name)
+    if task in MODEL_CLASSES:
+        return getattr(transformers, MODEL_CLASSES[task]).from_pretrained(folder, dtype=dtype)
+    if task in PIPELINES:
+        return transformers.pipeline(PIPELINES[task], model=folder, dtype=dtype, device="cpu")
+    from sentence_transformers import CrossEncoder, SentenceTransformer  # Slow to import.
+
+    kind = CrossEncoder if task == "rerank" else SentenceTransformer
+    return kind(folder, device="cpu", model_kwargs={"dtype": dtype})
+
+
+@cache
+def tokenizer_for(folder: str) -> Any:
+    return transformers.AutoTokenizer.from_pretrained(folder)
+
+
+def batches(texts: list[str], size: int) -> Iterator[list[str]]:
+    return (texts[first : first + size] for first in range(0, len(texts), size))
+
+
+def attention(request: Json) -> Call:
+    def random(heads: int) -> Any:
+        return torch.randn(1, heads, request["length"], request["head_size"]).to(getattr(torch, request["dtype"]))
+
+    grouped = request["K and V"] == "grouped"
+    q = random(request["heads"])
+    k, v = (random(request["kv_heads" if grouped else "heads"]) for _ in range(2))
+
+    def call() -> Json:
+        torch.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=grouped)
+        return {}
+
+    return call
+
+
+def prefill(model: Any, request: Json) -> Call:
+    ids = torch.tensor(request["prompts"])
+    return lambda: {"sample": model(ids, logits_to_keep=1).logits[0].argmax(-1).tolist()}
+
+
+def generate(model: Any, request: Json, texts: list[str], first: int) -> Call:
+    tokenizer = tokenizer_for(request["model"])
+    settings = {"num_beams": request["beams"], "max_new_tokens": request["max_tokens"], "do_sample": False}
+
+    def call() -> Json:
+        outputs, tokens = [], 0
+        for batch in batches(texts, request["batch"]):
+            ids = model.generate(**tokenizer(batch, padding=True, return_tensors="pt"), **settings)[:, 1:]
+            outputs += tokenizer.batch_decode(ids, skip_special_tokens=True)
+            ends = ids == tokenizer.eos_token_id
+            tokens += int((ends.cumsum(1) - ends.long() == 0).sum())
+        return {"amount": tokens, "sample": outputs[first]}
+
+    return call
+
+
+def answer(model: Any, request: Json, texts: list[str], first: int) -> Call:
+    """`transformers` 5 has no pipeline for this, so here is the least that one would do."""
+    tokenizer = tokenizer_for(request["model"])
+    windows = {"truncation": "only_second", "max_length": WINDOW, "stride": OVERLAP, "return_overflowing_tokens": True}
+
+    def call() -> Json:
+        answers = []
+        for batch in batches(texts, request["batch"]):
+            inputs = tokenizer([request["query"]] * len(batch), batch, padding=True, return_tensors="pt", **windows)
+            output = model(inputs["input_ids"], attention_mask=inputs["attention_mask"])
+            outside = torch.tensor([[part != 1 for part in window.sequence_ids] for window in inputs.encodings])
+            start, end = (x.float().masked_fill(outside, -1e4).softmax(-1) for x in output.to_tuple())
+            scores, spans = (start[:, :, None] * end[:, None]).triu().tril(ANSWER_TOKENS - 1).flatten(1).max(1)
+            for index, text in enumerate(batch):
+                best = int((scores * (inputs["overflow_to_sample_mapping"] == index)).argmax())
+                low, high = (inputs.encodings[best].offsets[i] for i in divmod(int(spans[best]), start.shape[1]))
+                answers.append(text[low[0] : high[1]])
+        return {"sample": answers[first]}
+
+    return call
+
+
+def call_for(request: Json) -> Call:
+    task = request["task"]
+    if task == "attention":
+        return attention(request)
+    model = load(task, request["model"], request["dtype"])
+    if task == "decoder":
+        return prefill(model, request)
+    # In order of length, a batch needs the least padding.
+    texts, size = sorted(request["texts"], key=len), request["batch"]
+    first = texts.index(request["texts"][0])
+    if task in ("generate", "answer"):
+        return (generate if task == "generate" else answer)(model, request, texts, first)
+    samples: dict[str, Callable[[], object]] = {
+        "embed": lambda: float(model.encode(texts, batch_size=size)[first][0]),
+        "rerank": lambda: float(model.predict([(request["query"], text) for text in texts], batch_size=size)[first]),
+        "classify": lambda: model(texts, batch_size=size)[first]["label"],
+        "zero_shot": lambda: model(texts, candidate_labels=request["labels"], batch_size=size)[first]["labels"][0],
+        "tag": lambda: len(model(texts, aggregation_strategy="simple", batch_size=size)[first]),
+        # The pipeline unwraps a list of one.
+        "fill": lambda: (model(texts, batch_size=size)[first] if len(texts) > 1 else model(texts[0]))[0]["token"],
+    }
+    return lambda: {"sample": samples[task]()}
+
+
+def reply_to(request: Json) -> Json:
+    if request["task"] == "about":
+        return {"about": ", ".join(f"{x} {version(x)}" for x in ("torch", "transformers", "sentence-transformers"))}
+    if request["task"] == "unload":
+        load.cache_clear()
+        return {}
+    torch.set_num_threads(request["threads"])
+    call = call_for(request)
+    with torch.inference_mode():
+        start = time.perf_counter()
+        reply = call()
+        return reply | {"seconds": time.perf_counter() - start}
+
+
+if __name__ == "__main__":
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    serve(reply_to)
