@@ -34,6 +34,7 @@ Job make_job(Pending<Result> pending, void (*write)(const Result&, Reply&)) {
 struct BatchTraits {
   Stdin standard_input = Stdin::lines;
   bool writes_npy = false;
+  bool in_turn = false;  ///< An input is submitted only when the result before it has been written.
 };
 
 /// Takes a command's inputs to its output, in order, with enough of them pending to keep the engine full.

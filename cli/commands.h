@@ -6,8 +6,14 @@
 namespace simak::cli {
 
 int run_generate(Arguments& arguments);
+int run_chat(Arguments& arguments);
 int run_score(Arguments& arguments);
 int run_embed(Arguments& arguments);
+int run_rerank(Arguments& arguments);
+int run_classify(Arguments& arguments);
+int run_tag(Arguments& arguments);
+int run_answer(Arguments& arguments);
+int run_fill(Arguments& arguments);
 int run_tokenize(Arguments& arguments);
 int run_pull(Arguments& arguments);
 int run_bench(Arguments& arguments);

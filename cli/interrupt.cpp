@@ -28,4 +28,13 @@ void check_interrupt() {
   if (const int signal = held_signal) throw Interrupted(signal);
 }
 
+bool take_ctrl_c() {
+  if (int signal = SIGINT; held_signal.compare_exchange_strong(signal, 0)) {
+    hold_interrupts();
+    return true;
+  }
+  check_interrupt();
+  return false;
+}
+
 }  // namespace simak::cli

@@ -16,5 +16,7 @@ void hold_interrupts();
 bool interrupt_is_held();
 /// Throws `Interrupted` if a signal has come.
 void check_interrupt();
+/// Whether Ctrl-C has come, which is then forgotten. Any other signal is thrown as `Interrupted`.
+bool take_ctrl_c();
 
 }  // namespace simak::cli

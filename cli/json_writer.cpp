@@ -14,7 +14,11 @@ void append_shortest(std::string& out, T value) {
 
 }  // namespace
 
-void append_number(std::string& out, std::int64_t value) { append_shortest(out, value); }
+void append_number(std::string& out, std::int64_t value) {
+  const fmt::format_int digits(value);
+  out.append(digits.data(), digits.size());
+}
+
 void append_number(std::string& out, float value) { append_shortest(out, value); }
 void append_number(std::string& out, double value) { append_shortest(out, value); }
 
@@ -49,6 +53,20 @@ void JsonWriter::put(const Usage& usage) {
     object.field("prompt_tokens", usage.prompt_tokens).field("cached_tokens", usage.cached_tokens);
     object.field("completion_tokens", usage.completion_tokens).field("truncated_tokens", usage.truncated_tokens);
   });
+}
+
+void JsonWriter::put(const Label& label) {
+  JsonWriter(out_).field("label", label.label).field("score", label.score).close();
+}
+
+void JsonWriter::put(const Entity& entity) {
+  JsonWriter object(out_);
+  object.field("label", entity.label).field("text", entity.span.text);
+  object.field("start", entity.span.start).field("end", entity.span.end).field("score", entity.score).close();
+}
+
+void JsonWriter::put(const Filler& filler) {
+  JsonWriter(out_).field("text", filler.text).field("token_id", filler.token).field("score", filler.score).close();
 }
 
 void JsonWriter::put(const Timings& timings) {

@@ -41,6 +41,9 @@ class JsonWriter {
   void put(const Usage& usage);
   void put(const Timings& timings);
   void put(const TokenLogprob& entry) { put(std::pair(entry.token, entry.logprob)); }
+  void put(const Label& label);
+  void put(const Entity& entity);
+  void put(const Filler& filler);
 
   template <class A, class B>
   void put(const std::pair<A, B>& pair) {

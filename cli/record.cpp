@@ -6,6 +6,7 @@
 #include <limits>
 #include <nlohmann/json.hpp>
 
+#include "arguments.h"
 #include "simak/error.h"
 
 namespace simak::cli {
@@ -110,6 +111,29 @@ std::optional<Input> Record::input(const char* text_field, const char* ids_field
   if (const json* text = find(text_field)) return as_text(*text, text_field);
   if (const json* ids = find(ids_field)) return as_tokens(*ids, ids_field);
   return {};
+}
+
+std::optional<std::string> Record::setting(const char* field, const std::optional<std::string>& option) const {
+  const json* value = find(field);
+  return value == nullptr ? option : as_text(*value, field);
+}
+
+std::string Record::required(const char* field, const std::optional<std::string>& option) const {
+  if (!problem_.empty()) refuse(problem_);
+  if (auto value = setting(field, option)) return std::move(*value);
+  if (is_text()) throw UsageError(fmt::format("--{0} is required, unless JSON Lines give a \"{0}\" each", field));
+  refuse(fmt::format("the JSON object has no \"{0}\", and there is no --{0}", field));
+}
+
+LanguagePair Record::languages(const LanguagePair& options) const {
+  return {setting("source_lang", options.source), setting("target_lang", options.target)};
+}
+
+std::optional<std::uint64_t> Record::seed() const {
+  const json* seed = find("seed");
+  if (seed == nullptr) return {};
+  if (!seed->is_number_unsigned()) refuse("\"seed\" must be a whole number from 0 that fits 64 bits");
+  return seed->get<std::uint64_t>();
 }
 
 std::optional<std::vector<Message>> Record::messages() const {

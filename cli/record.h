@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
@@ -35,6 +36,14 @@ class Record {
   [[nodiscard]] std::optional<Input> input(const char* text_field, const char* ids_field) const;
   /// The `messages` field, which stands in place of an input.
   [[nodiscard]] std::optional<std::vector<Message>> messages() const;
+  /// A string field, which takes the place of an option for this line.
+  [[nodiscard]] std::optional<std::string> setting(const char* field,
+                                                   const std::optional<std::string>& option = {}) const;
+  /// The same, where one of the two must be there. The option has the field's name.
+  [[nodiscard]] std::string required(const char* field, const std::optional<std::string>& option) const;
+  /// The `source_lang` and `target_lang` fields, over the options.
+  [[nodiscard]] LanguagePair languages(const LanguagePair& options) const;
+  [[nodiscard]] std::optional<std::uint64_t> seed() const;
 
  private:
   [[nodiscard]] const nlohmann::json* find(const char* field) const;

@@ -1,5 +1,9 @@
 #include "reply.h"
 
+#include <fmt/format.h>
+
+#include <utility>
+
 namespace simak::cli {
 
 Reply::Reply(std::string& out, bool json, NpyWriter* npy, bool one_line) : out_(out), npy_(npy), one_line_(one_line) {
@@ -19,6 +23,13 @@ void Reply::text(std::string_view text) {
       out_ += c;
     }
   }
+}
+
+void Reply::item(std::string_view text, float score) {
+  if (!plain()) return;
+  if (std::exchange(has_item_, true)) out_ += '\t';
+  for (const char c : text) out_ += c == '\t' || c == '\n' || c == '\r' ? ' ' : c;
+  out_ += fmt::format(" ({:.4f})", score);
 }
 
 void Reply::row(const std::vector<float>& values) {

@@ -34,6 +34,8 @@ class Reply {
       append_number(out_, value);
     }
   }
+  /// One of the results on a plain line, which tabs divide, with its score after it.
+  void item(std::string_view text, float score);
   /// A vector: as plain output, or as a row of a .npy file.
   void row(const std::vector<float>& values);
 
@@ -55,6 +57,7 @@ class Reply {
   NpyWriter* npy_;
   bool one_line_;
   bool has_row_ = false;
+  bool has_item_ = false;
   std::vector<std::string> notes_;
   std::string remark_;
 };

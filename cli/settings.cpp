@@ -34,6 +34,17 @@ Precision parse_precision(const std::string& text) {
   return text == "f32" ? Precision::f32 : Precision::bf16;
 }
 
+RopeScaling parse_rope_scaling(const std::string& text) {
+  const std::size_t colon = text.find(':');
+  RopeScaling scaling{.type = text.substr(0, colon)};
+  const char* end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(colon == std::string::npos ? end : &text[colon + 1], end, scaling.factor);
+  if (colon == 0 || error != std::errc{} || stop != end || !(scaling.factor >= 1 && std::isfinite(scaling.factor))) {
+    throw UsageError("a type and a factor of at least 1, such as yarn:4");
+  }
+  return scaling;
+}
+
 void check_device(const std::string& text) {
   if (text == "cuda") throw Error(ErrorCode::unsupported, "--device cuda is not supported; use cpu");
   if (text != "cpu") throw UsageError("cpu");
@@ -73,6 +84,15 @@ void add_engine(Arguments& arguments, Settings& settings) {
       "--kv-memory", "SIZE", [&engine](const std::string& text) { engine.kv_bytes = parse_size(text); },
       "Limit of the KV cache, such as 2G (default: half of the free memory)");
   arguments.number<int>("--step-tokens", engine.step_tokens, {1, 65536}, "Tokens in one forward pass (default: 512)");
+  arguments.number<int>("--context", engine.context, {1, 1 << 24}, "Most tokens in a sequence (default: the model's)");
+  arguments.option(
+      "--rope-scaling", "TYPE:FACTOR",
+      [&engine](const std::string& text) { engine.rope_scaling = parse_rope_scaling(text); },
+      "Stretch rotary positions: linear, dynamic or yarn");
+  arguments.option(
+      "--adapter", "FOLDER",
+      [&engine](const std::string& text) { engine.adapter = text.empty() ? throw UsageError("a folder") : text; },
+      "A PEFT LoRA adapter to merge into the weights");
 }
 
 void add_common(Arguments& arguments, Settings& settings) {
@@ -110,10 +130,31 @@ void add_generation(Arguments& arguments, GenerateRequest& request) {
       "When beam search ends, as in transformers");
 }
 
+void add_languages(Arguments& arguments, LanguagePair& languages) {
+  arguments.group("LANGUAGES (for multilingual translators, in the model's own codes)");
+  arguments.text("--source-lang", "CODE", languages.source, "Of the input, such as en_XX, en or eng_Latn");
+  arguments.text("--target-lang", "CODE", languages.target, "Of the output, such as de_DE, de, deu_Latn or deu");
+}
+
+void add_instruction(Arguments& arguments, Instruction& prompt) {
+  arguments.text("--prompt-name", "NAME", prompt.name, "One of the model's named prompts (default: its default one)");
+  arguments.text("--prompt", "TEXT", prompt.text, "Put this before each input, in place of a named prompt");
+}
+
+void check_instruction(const Instruction& prompt) {
+  if (prompt.name && prompt.text) throw UsageError("give --prompt or --prompt-name, not both");
+}
+
 Engine open_engine(const Settings& settings) {
   Options options = settings.engine;
   options.on_download = download_progress();
   return Engine(settings.model, options);
+}
+
+Engine open_engine(const Settings& settings, std::string_view task) {
+  Engine engine = open_engine(settings);
+  engine.require(task);
+  return engine;
 }
 
 }  // namespace simak::cli

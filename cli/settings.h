@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "arguments.h"
@@ -36,8 +37,14 @@ void add_engine(Arguments& arguments, Settings& settings);
 /// All of the above and --truncate: what a command needs that runs a model over inputs.
 void add_common(Arguments& arguments, Settings& settings);
 void add_generation(Arguments& arguments, GenerateRequest& request);
+void add_languages(Arguments& arguments, LanguagePair& languages);
+void add_instruction(Arguments& arguments, Instruction& prompt);
+/// Call it after parsing.
+void check_instruction(const Instruction& prompt);
 
 /// Loads the model, with a progress bar if it has to be downloaded.
 Engine open_engine(const Settings& settings);
+/// The same, and fails once, before any input is read, if the model cannot do `task`.
+Engine open_engine(const Settings& settings, std::string_view task);
 
 }  // namespace simak::cli

@@ -13,13 +13,20 @@ void write(const Embedding& embedding, Reply& reply) {
 
 int run_embed(Arguments& arguments) {
   Settings settings;
+  EmbedRequest request;
   add_common(arguments, settings);
+  arguments.group("EMBEDDING");
+  add_instruction(arguments, request.prompt);
+  arguments.number<int>("--dimensions", request.dimensions, {1}, "Keep the first N values, without normalising again");
   arguments.parse();
+  check_instruction(request.prompt);
+  request.truncate = settings.truncate;
 
   Batch batch(settings, {.writes_npy = true});
-  Engine engine = open_engine(settings);
+  Engine engine = open_engine(settings, "embed");
   return batch.run([&](const Record& record) {
-    return make_job(engine.embed({.text = record.input(), .truncate = settings.truncate}), write);
+    request.text = record.input();
+    return make_job(engine.embed(request), write);
   });
 }
 

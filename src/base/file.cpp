@@ -17,7 +17,7 @@ File::File(std::filesystem::path path)
   if (descriptor_ < 0) {
     fail(ErrorCode::bad_checkpoint, "cannot open {}: {}", path_.string(), std::generic_category().message(errno));
   }
-  struct stat status {};
+  struct stat status{};
   if (fstat(descriptor_, &status) != 0 || !S_ISREG(status.st_mode)) {
     close(descriptor_);
     fail(ErrorCode::bad_checkpoint, "{} is not a regular file", path_.string());

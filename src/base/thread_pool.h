@@ -27,9 +27,8 @@ class ThreadPool {
     if (tasks == 1 || size() == 1) {
       for (int task = 0; task < tasks; ++task) work(task, 0);
     } else if (tasks > 0) {
-      share(tasks, &work, [](const void* erased, int task, int thread) {
-        (*static_cast<const Work*>(erased))(task, thread);
-      });
+      share(tasks, &work,
+            [](const void* erased, int task, int thread) { (*static_cast<const Work*>(erased))(task, thread); });
     }
   }
 

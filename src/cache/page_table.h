@@ -34,7 +34,9 @@ class PageTable {
   void release_before(int end);
 
  private:
-  [[nodiscard]] bool is_shared(int entry) const { return entry < std::ssize(pages_) && pool_->is_shared(pages_[entry]); }
+  [[nodiscard]] bool is_shared(int entry) const {
+    return entry < std::ssize(pages_) && pool_->is_shared(pages_[entry]);
+  }
 
   PagePool* pool_;
   std::vector<int> pages_;

@@ -19,7 +19,7 @@ struct Batch {
   std::vector<Token> tokens;
   std::vector<std::int32_t> type_ids;
   std::vector<std::int32_t> positions;
-  std::vector<std::int32_t> lengths;  ///< The length of each row's sequence, for RoPE types that depend on it.
+  std::vector<std::int32_t> lengths;      ///< The length of each row's sequence, for RoPE types that depend on it.
   std::vector<std::int32_t> output_rows;  ///< The rows whose hidden states are wanted, ascending.
   std::vector<GroupBatch> groups;
 

@@ -29,7 +29,8 @@ Selection Rules::selection(TokenSpan tokens) const {
   Selection next{.renormalize = renormalize, .sampling = sampling, .noise = random_bits(seed, length)};
 
   for (const auto& [sequence, bias] : sequence_bias) {
-    if (ends_with(tokens, TokenSpan(sequence).first(sequence.size() - 1))) next.bias.emplace_back(sequence.back(), bias);
+    if (ends_with(tokens, TokenSpan(sequence).first(sequence.size() - 1)))
+      next.bias.emplace_back(sequence.back(), bias);
   }
   if (presence_penalty != 0 || frequency_penalty != 0) {
     Tokens generated(tokens.begin() + prompt_length, tokens.end());

@@ -1,34 +1,44 @@
-#include "search/reading.h"
+#include <algorithm>
+
+#include "base/fail.h"
+#include "tasks/heads.h"
 #include "tasks/inputs.h"
-#include "tasks/pending.h"
+#include "tasks/sentence_input.h"
 #include "tasks/tasks.h"
 
 namespace simak::tasks {
 namespace {
 
-/// sentence-transformers' limit, which is often below the number of positions.
-int sentence_limit(const Loaded& model) {
-  const int positions = input_limit(model);
-  return std::min(model.sentence["max_seq_length"].count(model.tokenizer->max_length().value_or(positions)), positions);
+int dimensions_of(const Loaded& model, const EmbedRequest& request) {
+  const int width = model.embedding_width;
+  if (!request.dimensions) return std::min(model.sentence.model["truncate_dim"].count(width), width);
+  if (*request.dimensions >= 1 && *request.dimensions <= width) return *request.dimensions;
+  fail(ErrorCode::unsupported, "this model's vectors have from 1 to {} dimensions, not {}", width, *request.dimensions);
 }
 
-/// The rows that pooling needs. Leaving out the rest saves work, and lets a decoder reuse a cached prefix.
-Positions pooled_rows(const Head& head, int first, int end) {
-  if (head.pooling == std::vector{PoolMode::first}) return {first, first + 1};
-  return {head.pooling == std::vector{PoolMode::last} ? end - 1 : first, end};
+SentenceInput input_of(const Loaded& model, const EmbedRequest& request) {
+  if (const auto* text = std::get_if<std::string>(&request.text)) {
+    return encode_sentence(model, request.prompt, *text, {}, request.truncate);
+  }
+  if (request.prompt.name || !request.prompt.text.value_or("").empty()) {
+    fail(ErrorCode::bad_request, "a prompt cannot be added to token ids");
+  }
+  return {encode(model, request.text, {.max_tokens = trained_limit(model)}, request.truncate)};
 }
 
 }  // namespace
 
 Pending<Embedding> embed(const Loaded& model, const EmbedRequest& request) {
   model.require("embed");
-  text::Encoding input = encode(model, request.text, {.max_tokens = sentence_limit(model)}, request.truncate);
+  const int dimensions = dimensions_of(model, request);
+  auto [input, first] = input_of(model, request);
   const Usage usage = usage_of(input);
-  const Positions rows = pooled_rows(model.runner->model().embedding_head, 0, usage.prompt_tokens);
-  auto search = std::make_shared<ReadFeatures>(std::move(input.ids), Readout::embedding, rows);
   Jobs jobs;
-  jobs.submit(model, search, {}, std::move(input.type_ids));
-  return after(std::move(jobs), [search, usage] { return Embedding{std::move(search->result.values), usage}; });
+  const Reading vector = read_rows(model, jobs, std::move(input), Readout::embedding, {first, usage.prompt_tokens});
+  return after(std::move(jobs), [vector, dimensions, usage] {
+    vector->result.values.resize(dimensions);
+    return Embedding{std::move(vector->result.values), usage};
+  });
 }
 
 }  // namespace simak::tasks

@@ -22,6 +22,13 @@ Engine::~Engine() = default;
 Stream Engine::generate(const GenerateRequest& request) { return tasks::generate(*state_, request); }
 Pending<Score> Engine::score(const ScoreRequest& request) { return tasks::score(*state_, request); }
 Pending<Embedding> Engine::embed(const EmbedRequest& request) { return tasks::embed(*state_, request); }
+Pending<Relevance> Engine::rerank(const RerankRequest& request) { return tasks::rerank(*state_, request); }
+Pending<Classification> Engine::classify(const ClassifyRequest& request) { return tasks::classify(*state_, request); }
+Pending<Tagging> Engine::tag(const TagRequest& request) { return tasks::tag(*state_, request); }
+Pending<Answer> Engine::answer(const AnswerRequest& request) { return tasks::answer(*state_, request); }
+Pending<Filling> Engine::fill(const FillRequest& request) { return tasks::fill(*state_, request); }
+
+void Engine::require(std::string_view task) const { state_->require(task); }
 
 Description Engine::describe() const {
   const ModelInfo& info = state_->info();
@@ -36,6 +43,7 @@ Description Engine::describe() const {
       .kv_bytes_per_token = state_->runner->kv_bytes_per_token(),
       .device = device.name,
       .threads = device.threads,
+      .tasks = state_->tasks,
   };
 }
 

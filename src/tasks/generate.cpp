@@ -5,6 +5,7 @@
 #include "tasks/pending.h"
 #include "tasks/prompt.h"
 #include "tasks/tasks.h"
+#include "tasks/translation.h"
 #include "text/detokenizer.h"
 
 namespace simak::tasks {
@@ -29,7 +30,8 @@ struct Transcript {
 
 class Streamed final : public AfterJobs<Generation, Stream::Source> {
  public:
-  Streamed(Jobs jobs, std::function<Generation()> finish, std::shared_ptr<Job> job, std::shared_ptr<Transcript> transcript)
+  Streamed(Jobs jobs, std::function<Generation()> finish, std::shared_ptr<Job> job,
+           std::shared_ptr<Transcript> transcript)
       : AfterJobs(std::move(jobs), std::move(finish)), job_(std::move(job)), transcript_(std::move(transcript)) {}
 
   std::optional<std::string> next(std::chrono::milliseconds timeout) override {
@@ -61,11 +63,12 @@ class Streamed final : public AfterJobs<Generation, Stream::Source> {
 std::shared_ptr<Generator> make_search(Tokens start, const GenerationSettings& settings, Job& job,
                                        const std::shared_ptr<Transcript>& transcript) {
   if (settings.beams.width == 1) {
-    return std::make_shared<Sampler>(std::move(start), settings.rules, [&job, transcript](Token token, const Rules& rules) {
-      const std::string piece = transcript->piece_of(token, rules);
-      if (!piece.empty()) job.update([&] { transcript->text += piece; });
-      return transcript->detokenizer.stopped();
-    });
+    return std::make_shared<Sampler>(std::move(start), settings.rules,
+                                     [&job, transcript](Token token, const Rules& rules) {
+                                       const std::string piece = transcript->piece_of(token, rules);
+                                       if (!piece.empty()) job.update([&] { transcript->text += piece; });
+                                       return transcript->detokenizer.stopped();
+                                     });
   }
   BeamOptions beams = settings.beams;
   if (!settings.stops.empty()) {
@@ -84,20 +87,22 @@ FinishReason finish_reason(const Generator& search, const Transcript& transcript
   if (transcript.detokenizer.stopped()) return FinishReason::stop;
   // An end token that the limit forced is not the model's own.
   return rules.is_end(search.generated.back()) && !(is_full && !rules.forced_last.empty()) ? FinishReason::end
-                                                                                            : at_max_length;
+                                                                                           : at_max_length;
 }
 
 }  // namespace
 
 Stream generate(const Loaded& model, const GenerateRequest& request) {
   model.require("generate");
+  const Translation translation(model, request.languages);
   const auto job = std::make_shared<Job>();
   const text::Encoding prompt = encode_prompt(model, request);
   const bool has_encoder = model.info().family == Family::encoder_decoder;
   if (has_encoder) job->source = prompt.ids;
-  const Tokens start = has_encoder ? Tokens{decoder_start(model)} : prompt.ids;
+  const Tokens start = has_encoder ? Tokens{translation.start()} : prompt.ids;
 
   GenerationSettings settings(model, request, static_cast<int>(start.size()));
+  if (const auto language = translation.forced()) settings.rules.forced_second = {*language};
   if (settings.rules.no_source_ngram > 0) settings.rules.source = prompt.ids;
   // A reply is a text of its own; a continuation joins its prompt.
   const Tokens context = has_encoder || is_chat(model, request) ? Tokens() : start;

@@ -60,7 +60,8 @@ struct TokenReader {
     for (const Config& id : ids.items()) {
       tokens.push_back(id.integer());
       if (tokens.back() >= 0 && tokens.back() < vocabulary) continue;
-      fail(ErrorCode::bad_checkpoint, "{} is {}, but the model has ids 0 to {}", id.where(), tokens.back(), vocabulary - 1);
+      fail(ErrorCode::bad_checkpoint, "{} is {}, but the model has ids 0 to {}", id.where(), tokens.back(),
+           vocabulary - 1);
     }
     return tokens;
   }
@@ -99,7 +100,8 @@ void add_biases(Rules& rules, const Config& config, const GenerateRequest& reque
   }
   for (const Config& entry : config["bad_words_ids"].items()) {
     const Tokens word = tokens(entry);
-    if (word.size() > 1 || (word.size() == 1 && !rules.is_end(word[0]))) rules.sequence_bias.emplace_back(word, -INFINITY);
+    if (word.size() > 1 || (word.size() == 1 && !rules.is_end(word[0])))
+      rules.sequence_bias.emplace_back(word, -INFINITY);
   }
   for (const auto& [token, bias] : request.logit_bias) {
     if (token < 0 || token >= tokens.vocabulary || !(bias <= kLarge)) {
@@ -118,7 +120,8 @@ EarlyStopping early_stopping(const Config& value) {
 /// The length, prompt included, at which the request or the model wants the generation to end.
 std::optional<int> wanted_length(const Config& config, const GenerateRequest& request, int start) {
   if (request.max_tokens || config["max_new_tokens"]) {
-    return start + setting(request.max_tokens, config, request.max_tokens ? "max_tokens" : "max_new_tokens", 0, 1, kMostTokens);
+    return start +
+           setting(request.max_tokens, config, request.max_tokens ? "max_tokens" : "max_new_tokens", 0, 1, kMostTokens);
   }
   if (!config["max_length"]) return std::nullopt;
   const int length = config["max_length"].count();

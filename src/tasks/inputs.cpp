@@ -12,6 +12,13 @@ constexpr int kLongestInput = 32768;
 
 int input_limit(const Loaded& model) { return model.info().context.value_or(kLongestInput); }
 
+int trained_limit(const Loaded& model) {
+  const int positions = input_limit(model);
+  if (model.context_is_chosen) return positions;
+  const Config stated = model.sentence.transformer["max_seq_length"];
+  return std::min(stated.count(model.tokenizer->max_length().value_or(positions)), positions);
+}
+
 void check_truncation(int kept, int cut, bool allowed) {
   if (cut == 0 || allowed) return;
   fail(ErrorCode::bad_request, "the input has {} tokens, but the model takes at most {}; shorten it or use --truncate",
@@ -30,6 +37,18 @@ text::Encoding encode(const Loaded& model, const Input& input, const text::Encod
   }
   check_truncation(static_cast<int>(encoding.ids.size()), encoding.truncated, truncate);
   return encoding;
+}
+
+text::Encoding encode_pair(const Loaded& model, std::string_view first, std::string_view second, int limit,
+                           bool truncate) {
+  text::Encoding encoding = model.tokenizer->encode_pair(first, second, {.max_tokens = limit});
+  check_truncation(static_cast<int>(encoding.ids.size()), encoding.truncated, truncate);
+  return encoding;
+}
+
+std::optional<Token> special_id(const Loaded& model, std::string_view role) {
+  const std::optional<std::string> token = model.tokenizer->special_token(role);
+  return token ? model.tokenizer->id_of(*token) : std::nullopt;
 }
 
 Usage usage_of(const text::Encoding& encoding) {

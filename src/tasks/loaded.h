@@ -3,6 +3,8 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <string>
+#include <vector>
 
 #include "base/config.h"
 #include "engine/runner.h"
@@ -11,22 +13,36 @@
 
 namespace simak::tasks {
 
+/// What sentence-transformers saves beside a model. All of it is empty for other models.
+struct SentenceFiles {
+  Config transformer;             ///< sentence_bert_config.json
+  Config model;                   ///< config_sentence_transformers.json
+  std::optional<Config> verdict;  ///< Of a LogitScore module: the tokens whose logits are a causal reranker's score.
+  bool pools_into_score = false;  ///< A reranker whose score is a Dense module's output for the pooled text.
+};
+
 /// A model with the text side of its folder: all that a task works with.
 struct Loaded {
   Loaded(const std::filesystem::path& folder, const Options& options);
 
   [[nodiscard]] const ModelInfo& info() const { return runner->model().info; }
-  /// Fails unless the model can do `command`, and then says which it can.
-  void require(std::string_view command) const;
+  /// Fails unless the model can do `task`, and then says which it can.
+  void require(std::string_view task) const;
 
   std::unique_ptr<Runner> runner;
-  std::shared_ptr<const text::Tokenizer> tokenizer;  ///< Shared with results, which may outlive the engine.
+  // These two are shared with results, which may outlive the engine.
+  std::shared_ptr<const text::Tokenizer> tokenizer;
+  std::shared_ptr<const std::vector<std::string>> labels;  ///< Of the outputs of a head that gives labels.
+
   std::optional<text::ChatTemplate> chat_template;
   Config config;
   Config generation;  ///< generation_config.json, or config.json without it.
-  Config sentence;    ///< sentence_bert_config.json
-  Config prompts;     ///< config_sentence_transformers.json
-  bool has_modules = false;  ///< Whether it is a sentence-transformers model.
+  SentenceFiles sentence;
+  std::vector<std::string> tasks;
+  std::vector<std::string> language_tags;  ///< Marian: "deu" for each token such as >>deu<<.
+  int embedding_width = 0;
+  bool takes_type_ids = false;
+  bool context_is_chosen = false;  ///< By the user, over the shorter limits that the model's files state.
 };
 
 }  // namespace simak::tasks

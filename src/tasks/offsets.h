@@ -3,6 +3,7 @@
 #include <string_view>
 #include <utility>
 
+#include "simak/result.h"
 #include "text/tokenizer.h"
 
 namespace simak::tasks {
@@ -15,6 +16,11 @@ class CodePointCounter {
   std::pair<std::size_t, std::size_t> of(text::ByteRange bytes) {
     const std::size_t begin = before(bytes.begin);
     return {begin, before(bytes.end)};
+  }
+
+  Span span(text::ByteRange bytes) {
+    const auto [start, end] = of(bytes);
+    return {std::string(text_.substr(bytes.begin, bytes.end - bytes.begin)), start, end};
   }
 
  private:

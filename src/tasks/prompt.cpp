@@ -2,6 +2,7 @@
 
 #include "base/fail.h"
 #include "tasks/inputs.h"
+#include "tasks/translation.h"
 
 namespace simak::tasks {
 namespace {
@@ -56,7 +57,8 @@ text::Encoding encode_prompt(const Loaded& model, const GenerateRequest& request
     prompt = encode_chat(model, request, options);
   } else {
     const auto* text = std::get_if<std::string>(&request.prompt);
-    prompt = encode(model, text ? Input(*text) : Input(std::get<Tokens>(request.prompt)), options, request.truncate);
+    const Input input = text ? Input(*text) : Input(std::get<Tokens>(request.prompt));
+    prompt = Translation(model, request.languages).encode_source(input, options, request.truncate);
   }
   if (!has_encoder) cut_start(model, request, prompt);
   return prompt;

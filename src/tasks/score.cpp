@@ -5,6 +5,7 @@
 #include "tasks/inputs.h"
 #include "tasks/pending.h"
 #include "tasks/tasks.h"
+#include "tasks/translation.h"
 
 namespace simak::tasks {
 
@@ -19,19 +20,22 @@ Pending<Score> score(const Loaded& model, const ScoreRequest& request) {
   if (request.top_logprobs < 0) fail(ErrorCode::bad_request, "top_logprobs cannot be {}", request.top_logprobs);
 
   const int limit = input_limit(model);
-  text::Encoding input = encode(model, request.text, {.max_tokens = limit}, request.truncate);
+  const Translation translation(model, request.languages);
+  text::Encoding input = translation.encode_source(request.text, {.max_tokens = limit}, request.truncate);
   Usage usage = usage_of(input);
   Tokens tokens = std::move(input.ids);
   Tokens source;
   if (request.target) {
-    const text::Encoding target = encode(model, *request.target, {.target = true, .max_tokens = limit - 1}, request.truncate);
+    const text::EncodeOptions options{.target = true, .max_tokens = limit - 1, .language = translation.target()};
+    const text::Encoding target = encode(model, *request.target, options, request.truncate);
     usage.completion_tokens = static_cast<int>(target.ids.size());
     usage.truncated_tokens += target.truncated;
     source = std::exchange(tokens, target.ids);
-    tokens.insert(tokens.begin(), decoder_start(model));
+    tokens.insert(tokens.begin(), translation.start());
   }
   const int length = static_cast<int>(tokens.size());
-  if (length < 2) fail(ErrorCode::bad_request, "there is nothing to score: the first token is only context, and no other follows");
+  if (length < 2)
+    fail(ErrorCode::bad_request, "there is nothing to score: the first token is only context, and no other follows");
 
   auto search = std::make_shared<ReadLogprobs>(std::move(tokens), Positions{0, length - 1}, request.top_logprobs);
   Jobs jobs;

@@ -10,5 +10,10 @@ namespace simak::tasks {
 Stream generate(const Loaded& model, const GenerateRequest& request);
 Pending<Score> score(const Loaded& model, const ScoreRequest& request);
 Pending<Embedding> embed(const Loaded& model, const EmbedRequest& request);
+Pending<Relevance> rerank(const Loaded& model, const RerankRequest& request);
+Pending<Classification> classify(const Loaded& model, const ClassifyRequest& request);
+Pending<Tagging> tag(const Loaded& model, const TagRequest& request);
+Pending<Answer> answer(const Loaded& model, const AnswerRequest& request);
+Pending<Filling> fill(const Loaded& model, const FillRequest& request);
 
 }  // namespace simak::tasks

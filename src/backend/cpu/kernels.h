@@ -44,7 +44,7 @@ struct LinearTask {
   Tensor y;  ///< All of it.
   int first_row, rows;
   int first_panel, panels;  ///< Of y.
-  float* sums;  ///< Room for kTaskRows rows of kSumsStride.
+  float* sums;              ///< Room for kTaskRows rows of kSumsStride.
 };
 
 /// Some queries of one segment and one KV head against some blocks of its keys. The query heads that share the KV head
@@ -102,7 +102,8 @@ struct Kernels {
   void (*subtract)(float* x, int count, float amount);
   /// The first index from `first` on whose value is above `floor`, or `count`.
   int (*find_above)(const float* x, int first, int count, float floor);
-  /// Reads all but 4 KB of the bytes, as a product streams a weight. The result only keeps the reads from being optimised away.
+  /// Reads all but 4 KB of the bytes, as a product streams a weight. The result only keeps the reads from being
+  /// optimised away.
   float (*read_through)(const std::byte* memory, std::size_t bytes);
 };
 

@@ -128,7 +128,8 @@ class FlashAttention {
       Lookahead values{reinterpret_cast<const std::byte*>(panel.first) + Page::scales_at(dim_), kStepBytes};
       for (int b = 0; b * Format::kBlock < dim_; ++b) {
         const Word* part = panel.block(b);
-        Format::multiply(count, queries_ + b * kTaskQueries + first, {&part, panel.words(b), panel.words(b), panel.strides},
+        Format::multiply(count, queries_ + b * kTaskQueries + first,
+                         {&part, panel.words(b), panel.words(b), panel.strides},
                          {scores_ + (key - keys.lo), kScoreStride, b > 0}, values);
       }
     }
@@ -181,9 +182,10 @@ class FlashAttention {
   /// `query` is row `row` of the tile.
   HWY_INLINE void find_peak(int query, int row, Keys own, Keys any) {
     float* scores = scores_ + row * kScoreStride;
-    const bool plain = own.lo == any.lo && own.hi == any.hi && any.hi % (2 * kLanes) == 0 &&
-                       task_.spec->softcap == 0 && !task_.spec->bias;
-    const float peak = plain ? finish_scores<true>(query, scores, own, any) : finish_scores<false>(query, scores, own, any);
+    const bool plain = own.lo == any.lo && own.hi == any.hi && any.hi % (2 * kLanes) == 0 && task_.spec->softcap == 0 &&
+                       !task_.spec->bias;
+    const float peak =
+        plain ? finish_scores<true>(query, scores, own, any) : finish_scores<false>(query, scores, own, any);
     partials_[row * stride_ + peak_at_] = own.lo < own.hi ? peak : 0;
   }
 
@@ -223,7 +225,8 @@ class FlashAttention {
       const int coming = next + panel * kPageTokens;
       Lookahead ahead{page_of(coming < end && keys.hi == next && next > task_.key_lo[row_[0]] ? coming : keys.lo),
                       static_cast<int>(Page::scales_at(dim_) * 4 * Format::kPack / kBlockKeys)};
-      Format::multiply(count, weights_, {parts, Page::kPageWords, words_of<Format>(keys.hi - keys.lo), Column<Format>::kDense},
+      Format::multiply(count, weights_,
+                       {parts, Page::kPageWords, words_of<Format>(keys.hi - keys.lo), Column<Format>::kDense},
                        {partials_ + panel * kPanel, stride_, false}, ahead);
     }
   }
@@ -262,12 +265,12 @@ class FlashAttention {
   const AttentionTask& task_;
   const int dim_;
   const int peak_at_;
-  const int stride_;       // Of partials.
-  Block* const queries_;   // [depth block][kTaskQueries]
-  Block* const weights_;   // These three are for one tile.
+  const int stride_;      // Of partials.
+  Block* const queries_;  // [depth block][kTaskQueries]
+  Block* const weights_;  // These three are for one tile.
   float* const scores_;
   float* const partials_;
-  float* const totals_;    // For every query.
+  float* const totals_;  // For every query.
   int row_[kTaskQueries];
   int head_[kTaskQueries];
 };

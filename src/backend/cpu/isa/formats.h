@@ -88,7 +88,8 @@ struct VectorTiles {
     const Word* const* part = b.parts;
     for (int remaining = b.words; remaining > 0; remaining -= b.part_words) {
       const Word* w = *part++;
-      for (const Word* end = x + std::min(remaining, b.part_words); x != end; x += 4, w += strides.group, ahead += pace) {
+      for (const Word* end = x + std::min(remaining, b.part_words); x != end;
+           x += 4, w += strides.group, ahead += pace) {
 #pragma GCC unroll 4
         for (int step = 0; step < 4; ++step) {
           for (int line = 0; line < kPanel; line += 16) {
@@ -164,7 +165,9 @@ struct Fixed16 : VectorTiles<Fixed16> {
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
     // The tile needs nearly every register. Given intrinsics, g++ moves the sums about and spills some.
     Ints product;
-    asm volatile("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+v"(sum.raw), "=&v"(product.raw) : "v"(a.raw), "v"(b.raw));
+    asm volatile("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
+                 : "+v"(sum.raw), "=&v"(product.raw)
+                 : "v"(a.raw), "v"(b.raw));
     return sum;
 #else
     return hn::ReorderWidenMulAccumulate(kInts, a, b, sum, spare);

@@ -29,9 +29,7 @@ struct KvPage {
     return {reinterpret_cast<Word*>(page + keys_at(dim, slot)) + slot % kPanel, dim, Column<Format>::kDense};
   }
   static std::size_t scales_at(int dim) { return keys_at(dim, kPageTokens); }
-  static std::size_t values_at(int dim, int panel) {
-    return scales_at(dim) + kScaleBytes + panel * kValuePanelBytes;
-  }
+  static std::size_t values_at(int dim, int panel) { return scales_at(dim) + kScaleBytes + panel * kValuePanelBytes; }
   static std::size_t bytes(int dim) { return round_up<std::size_t>(values_at(dim, ceil_div(dim, kPanel)), 64); }
 
   static void store_kv(const float* key, const float* value, int dim, std::byte* page, int slot) {

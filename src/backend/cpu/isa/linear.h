@@ -98,7 +98,8 @@ struct LinearKernels {
     const Word* part = words;
     for (int i = 0; i < repeats; ++i) {
       Lookahead idle{reinterpret_cast<const std::byte*>(words), 0};
-      Format::multiply(Format::kRows, rows, {&part, kWords, kWords, Column<Format>::kDense}, {sums, kPanel, false}, idle);
+      Format::multiply(Format::kRows, rows, {&part, kWords, kWords, Column<Format>::kDense}, {sums, kPanel, false},
+                       idle);
       asm volatile("" : : "r"(sums) : "memory");
     }
     return 2.0 * repeats * Format::kRows * kPanel * kWords * Format::kPack;
@@ -169,7 +170,8 @@ struct LinearKernels {
       // The pieces of rows are too short for the processor to see a pattern in them.
       for (int i = 0; i < count && row + 4 < end; i += 16) __builtin_prefetch(out + 4 * y.stride + i, 1);
       for_vectors(count, [=](int i, auto lanes) {
-        Floats value = activate<kAct>(hn::MulAdd(load(sums + i), load(scales + i), lanes.get(bias + i)), epilogue.act_param);
+        Floats value =
+            activate<kAct>(hn::MulAdd(load(sums + i), load(scales + i), lanes.get(bias + i)), epilogue.act_param);
         if (gated) value = value * hn::MulAdd(load(sums + kUpSums + i), load(up_scales + i), lanes.get(up_bias + i));
         lanes.put(hn::MulAdd(value, splat(epilogue.scale), lanes.get(residual + i)), out + i);
       });

@@ -1,0 +1,51 @@
+#include "generation.h"
+
+#include <fmt/format.h>
+
+namespace simak::cli {
+namespace {
+
+struct Ending {
+  const char* name;
+  const char* explanation;
+};
+
+Ending describe(FinishReason reason) {
+  switch (reason) {
+    case FinishReason::stop:
+      return {"stop", "it met a stop string"};
+    case FinishReason::length:
+      return {"length", "that is the limit, which --max-tokens sets"};
+    case FinishReason::context:
+      return {"context", "the model's context is full"};
+    case FinishReason::end:
+      break;
+  }
+  return {"end", nullptr};
+}
+
+}  // namespace
+
+void write_details(const Generation& result, Reply& reply) {
+  const Ending ending = describe(result.finish_reason);
+  reply.field("text", result.text).field("token_ids", result.token_ids).field("finish_reason", ending.name);
+  if (result.score) reply.field("score", *result.score);
+  reply.usage(result.usage);
+  reply.field("timings", result.timings);
+
+  const int count = result.usage.completion_tokens;
+  if (ending.explanation != nullptr) {
+    reply.note(fmt::format("generation ended after {} token{}: {}", count, count == 1 ? "" : "s", ending.explanation));
+  }
+  if (const double seconds = result.timings.total - result.timings.first_token; count > 1 && seconds > 0) {
+    reply.remark(fmt::format("{} prompt tokens in {:.2f} s, then {} tokens at {:.1f}/s", result.usage.prompt_tokens,
+                             result.timings.first_token, count, (count - 1) / seconds));
+  }
+}
+
+void write_whole(const Generation& result, Reply& reply) {
+  reply.text(result.text);
+  write_details(result, reply);
+}
+
+}  // namespace simak::cli
