@@ -34,7 +34,7 @@ function makeDetails(chooseKey) {
 
   function rank(map, row) {
     const items = strongest(row, RANKED_KEYS).map((key) => {
-      const parts = [make("span", { class: "name" }, `${key} `), tokenElement(map.keys.texts[key]), ` `];
+      const parts = [make("span", { class: "name" }, `${key} `), tokenElement(map.keys.texts[key]), " "];
       const button = make("button", { type: "button" }, ...parts, make("span", {}, row[key].toFixed(4)));
       button.onclick = () => chooseKey(key);
       return make("li", {}, button);

@@ -2,7 +2,8 @@
 
 // Lines that are fainter than this, beside the strongest, could not be seen.
 const FAINTEST_LINE = 0.02;
-const LINES_IN_OVERVIEW = 8;
+// How many of a query's lines are drawn in the overview, and how many may lead off screen.
+const STRONGEST_LINES = 8;
 
 /** The indices of the `count` largest weights above zero, the largest first. */
 function strongest(weights, count) {
@@ -16,22 +17,24 @@ function strongest(weights, count) {
   return best;
 }
 
-function headView({ model, map, head, theme }) {
+function headView({ model, map, head, theme, room }) {
   const { queries, keys } = map;
   const [top, step, barWidth] = [26, 22, 80];
   const linesLeft = Math.max(queries.width, 44) + 24;
-  const linesRight = linesLeft + 220;
-  const valuesRight = linesRight + Math.max(keys.width, 32) + 72;
+  const keysAndValues = Math.max(keys.width, 32) + 72;
+  const linesRight = linesLeft + clamp(room.width - linesLeft - keysAndValues - barWidth - 20, 60, 220);
+  const valuesRight = linesRight + keysAndValues;
   const digits = head.peak < 0.1 ? 4 : 3;
+  const fits = (axis, frame) => top + axis.count * step <= frame.height;
   // A column that fits stays in place while the other scrolls.
-  const scrollOf = (axis, frame) => (top + axis.count * step <= frame.height ? 0 : frame.y);
+  const scrollOf = (axis, frame) => (fits(axis, frame) ? 0 : frame.y);
   const rangeOf = (axis, frame) => visibleRange(scrollOf(axis, frame), frame.height - top, step, axis.count);
   const yOf = (axis, index, frame) => top + (index + 0.5) * step - scrollOf(axis, frame);
 
   function paintLines(context, frame, { token, key }) {
     const line = (from, to, strength, widest) => {
       if (!(strength >= FAINTEST_LINE)) return;
-      context.globalAlpha = 0.08 + 0.87 * strength;
+      context.globalAlpha = 0.95 * strength ** 0.6;
       context.lineWidth = 1 + (widest - 1) * strength;
       context.beginPath();
       context.moveTo(linesLeft, yOf(queries, from, frame));
@@ -42,14 +45,16 @@ function headView({ model, map, head, theme }) {
     if (token !== null) {
       const row = head.row(token);
       const peak = peakOf(row);
-      for (const to of strongest(row, 64)) line(token, to, row[to] / peak, 4);
+      const linked = new Set(strongest(row, STRONGEST_LINES));
+      for (let [to, end] = rangeOf(keys, frame); to < end; to++) linked.add(to);
+      for (const to of linked) line(token, to, row[to] / peak, 4);
     } else if (key !== null) {
       for (let from = 0; from < queries.count; from++) line(from, key, head.row(from)[key] / head.peak, 3);
     } else {
       const [first, end] = rangeOf(queries, frame);
       for (let from = first; from < end; from++) {
         const row = head.row(from);
-        for (const to of strongest(row, LINES_IN_OVERVIEW)) line(from, to, row[to] / head.peak, 2);
+        for (const to of strongest(row, STRONGEST_LINES)) line(from, to, row[to] / head.peak, 2);
       }
     }
     context.globalAlpha = 1;
@@ -66,11 +71,13 @@ function headView({ model, map, head, theme }) {
       paintLabel(context, keys.labels[i], linesRight + 10, y, "left", i === key, theme);
       if (!row) continue;
       const colour = row[i] >= 0.1 * peak ? theme.ink : theme.faint;
-      paintText(context, row[i].toFixed(digits), valuesRight, y, "right", colour, (row[i] === peak ? "bold " : "") + theme.font);
+      const font = (row[i] === peak ? "bold " : "") + theme.font;
+      paintText(context, row[i].toFixed(digits), valuesRight, y, "right", colour, font);
       context.fillStyle = theme.link;
       context.fillRect(valuesRight + 8, y - 6, (barWidth * row[i]) / peak, 11);
     }
-    const box = (axis, index, x) => paintOutline(context, x, yOf(axis, index, frame) - 10, axis.width + 10, 19, theme.mark, 1);
+    const box = (axis, index, x) =>
+      paintOutline(context, x, yOf(axis, index, frame) - 10, axis.width + 10, 19, theme.mark, 1);
     if (token !== null) box(queries, token, linesLeft - queries.width - 15);
     if (key !== null) box(keys, key, linesRight + 5);
   }
@@ -81,7 +88,7 @@ function headView({ model, map, head, theme }) {
     height: top + Math.max(queries.count, keys.count) * step + 8,
     title: head.title,
     subtitle: model,
-    help: "Point at a token, or click to pin it. ↑ ↓ move the query, ← → the key. Esc lets go.",
+    help: "Point at a token, or click to pin it. Up and Down move the query, Left and Right the key. Esc unpins.",
     axes: ["token", "key"],
     paint(context, frame, shown) {
       context.translate(-frame.x, 0);
@@ -99,10 +106,10 @@ function headView({ model, map, head, theme }) {
       return y < top || index === null || x + frame.x > width ? null : { [field]: index };
     },
     scrollFor({ token, key }, frame, moved) {
-      const followsKey = token === null || queries.count === 1 || (key !== null && "key" in moved && !("token" in moved));
+      const onlyKeyMoved = "key" in moved && !("token" in moved);
+      const followsKey = token === null || queries.count === 1 || onlyKeyMoved;
       const [axis, index] = followsKey ? [keys, key] : [queries, token];
-      const fits = top + axis.count * step <= frame.height;
-      return [frame.x, fits ? frame.y : scrollToItem(frame.y, frame.height - top, index, step)];
+      return [frame.x, fits(axis, frame) ? frame.y : scrollToItem(frame.y, frame.height - top, index, step)];
     },
   };
 }

@@ -6,8 +6,11 @@ const LARGEST_CELL = 44;
 
 /** For each choice of "Cells": a cell's width and height, given the largest at which the whole map shows. */
 const CELL_SIZES = {
-  auto: (...whole) => Array(2).fill(clamp(Math.floor(Math.min(...whole)), CELL_WITH_LABEL, LARGEST_CELL)),
-  values: () => [LARGEST_CELL, CELL_WITH_VALUE],
+  auto(width, height) {
+    const side = clamp(Math.floor(Math.min(width, height)), CELL_WITH_LABEL, LARGEST_CELL);
+    return [width >= CELL_WITH_VALUE ? Math.max(side, CELL_WITH_VALUE) : side, side];
+  },
+  values: () => [LARGEST_CELL, 24],
   whole: (...whole) => whole.map((size) => clamp(size, 0.001, LARGEST_CELL)),
 };
 
@@ -56,7 +59,7 @@ function matrixView({ model, map, head, theme, room, cells }) {
     paintClipped(context, left - 2, top - 2, frame.width, frame.height, () => {
       context.drawImage(heat.image, xOf(columns[0]), yOf(rows[0]), ...size);
       paintOutline(context, xOf(0), yOf(0), keys.count * stepX, queries.count * stepY, theme.rule, 1);
-      if (Math.min(stepX, stepY) >= CELL_WITH_VALUE) paintValues(context, rows, columns, xOf, yOf);
+      if (stepX >= CELL_WITH_VALUE && stepY >= CELL_WITH_LABEL) paintValues(context, rows, columns, xOf, yOf);
       const [x, width] = key === null ? [xOf(0), keys.count * stepX] : [xOf(key), stepX];
       const [y, height] = token === null ? [yOf(0), queries.count * stepY] : [yOf(token), stepY];
       if (token !== null || key !== null) paintOutline(context, x, y, width, height, theme.mark, 2);
@@ -79,7 +82,7 @@ function matrixView({ model, map, head, theme, room, cells }) {
     height: Math.round(top + queries.count * stepY + margin),
     title: head.title,
     subtitle: `${model} · rows attend to columns`,
-    help: "Point at a cell, or click to pin it. Arrow keys move the cursor. Esc lets go.",
+    help: "Point at a cell, or click to pin it. Arrow keys move the cursor. Esc unpins.",
     legend: ["0", (head.peak / 4).toPrecision(2), head.peak.toPrecision(2)],
     axes: ["token", "key"],
     paint,

@@ -2,13 +2,13 @@
 //
 // A `frame` is the part {x, y, width, height} of a view that shows. A view has:
 //   width, height, title, subtitle, help, and a `legend` of three tick labels if it uses the colour ramp
-//   paint(context, frame, shown)  draws the frame at the origin, and returns true if it has more to draw
-//   at(x, y, frame)               the part of the selection that a point of the frame stands for, or null
+//   paint(context, frame, selection)    draws the frame at the origin, and returns true if it has more to draw
+//   at(x, y, frame)                     the part of a selection that a point of the frame stands for, or null
 //   scrollFor(selection, frame, moved)  the scroll position [x, y] at which the selection shows
-//   axes                          the fields of the selection that the vertical and the horizontal keys move
+//   axes                                the fields of the selection that the vertical and horizontal keys move
 
 const CAPTION_HEIGHT = 52;
-const LEGEND_WIDTH = 150;
+const LEGEND_WIDTH = 180;
 // Its square is 16 megapixels, the largest canvas that every browser makes.
 const LARGEST_EXPORT = 4096;
 
@@ -21,7 +21,8 @@ function captionWidth(context, view, theme) {
   context.font = `bold ${theme.font}`;
   const title = context.measureText(view.title).width;
   context.font = theme.font;
-  return Math.ceil(Math.max(title, context.measureText(view.subtitle).width)) + 24 + (view.legend ? LEGEND_WIDTH + 24 : 0);
+  const text = Math.ceil(Math.max(title, context.measureText(view.subtitle).width));
+  return text + 24 + (view.legend ? LEGEND_WIDTH + 24 : 0);
 }
 
 function paintCaption(context, width, view, theme) {
