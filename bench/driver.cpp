@@ -117,7 +117,7 @@ Json time_attention(const Json& request) {
   const Buffer v = random_rows(*ops, length, heads.kv * heads.dim, random);
   const Buffer y = random_rows(*ops, length, heads.query * heads.dim, random);
   const int pages = ceil_div(length, ops->info().page_tokens);
-  const auto store = ops->kv_store(1, heads);
+  const auto store = ops->kv_store(1, heads, false);
   store->grow(pages);
   const AttentionLayout layout{.row_start = {0, length},
                                .page_start = {0, pages},

@@ -23,7 +23,8 @@ Batch::Batch(const Settings& settings, BatchTraits traits)
       output_(settings.io.output),
       json_(settings.io.json),
       // A pending input has at least one token to run, so this many fill a step.
-      window_size_(traits.in_turn ? 1 : static_cast<std::size_t>(std::max(settings.engine.step_tokens, 512))) {
+      window_size_(traits.in_turn ? 1 : static_cast<std::size_t>(std::max(settings.engine.step_tokens, 512))),
+      one_input_(traits.one_input) {
   const IoSettings& io = settings.io;
   if (!io.output) return;
   std::error_code missing;
@@ -32,7 +33,7 @@ Batch::Batch(const Settings& settings, BatchTraits traits)
     throw UsageError("--output names the input file, which would be lost; choose another name");
   }
   if (io.output->ends_with(".npy")) {
-    if (!traits.writes_npy) throw UsageError("only embed writes .npy files");
+    if (!traits.writes_npy) throw UsageError("only embed and predict write .npy files");
     if (json_ || !output_.is_file()) throw UsageError("a .npy output must be a file, and cannot go with --json");
     npy_.emplace(output_);
   }
@@ -76,6 +77,10 @@ void Batch::work(const Submit& submit) {
 Batch::Entry Batch::start(const Line& line, const Submit& submit) const {
   Entry entry{.number = line.number, .bytes = line.bytes, .blank = !line.record};
   if (!line.record) return entry;
+  if (one_input_ && succeeded_ + failed_ > 0) {
+    entry.error = "this kind of output holds one input, which is the first; use --json for several";
+    return entry;
+  }
   try {
     entry.id = line.record->id();
     entry.job = submit(*line.record);
@@ -107,7 +112,7 @@ void Batch::stream(std::string_view text) {
 void Batch::write(Entry& entry) {
   bytes_done_ += entry.bytes;
   blank_ += entry.blank ? 1 : 0;
-  if (entry.blank && json_) return;
+  if (entry.blank && (json_ || one_input_)) return;
   Reply reply(output_.buffer(), json_, npy_ ? &*npy_ : nullptr, !reader_.lone());
   reply.field("line", entry.number);
   if (!entry.id.empty()) reply.raw_field("id", entry.id);
@@ -118,7 +123,7 @@ void Batch::write(Entry& entry) {
     entry.error = error.what();
   }
   if (entry.error) reply.field("error", *entry.error);
-  if (!entry.error || !streams() || streamed_) reply.close();
+  if (!entry.error || !(streams() || one_input_) || streamed_) reply.close();
   if (!entry.blank) ++(entry.error ? failed_ : succeeded_);
 
   // Results go out before messages about them, in case both go to one place.
@@ -146,7 +151,7 @@ void Batch::show_progress(Progress& progress) {
 
 int Batch::finish() {
   if (failed_ > 0 && !reader_.lone()) print_error(fmt::format("{} of {} inputs failed", failed_, failed_ + succeeded_));
-  if (failed_ > 0 && succeeded_ == 0 && output_.replaces()) {
+  if (failed_ > 0 && succeeded_ == 0 && (output_.replaces() || one_input_)) {
     output_.discard();
     return 1;
   }

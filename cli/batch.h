@@ -23,8 +23,8 @@ struct Job {
 };
 
 /// The job that waits for `pending` and gives its result to `write`.
-template <class Result>
-Job make_job(Pending<Result> pending, void (*write)(const Result&, Reply&)) {
+template <class Result, class Write = void (*)(const Result&, Reply&)>
+Job make_job(Pending<Result> pending, Write write) {
   const auto shared = std::make_shared<Pending<Result>>(std::move(pending));
   return {[shared](std::chrono::milliseconds timeout) { return shared->ready(timeout); },
           [shared, write](Reply& reply) { write(shared->get(), reply); }};
@@ -34,7 +34,8 @@ Job make_job(Pending<Result> pending, void (*write)(const Result&, Reply&)) {
 struct BatchTraits {
   Stdin standard_input = Stdin::lines;
   bool writes_npy = false;
-  bool in_turn = false;  ///< An input is submitted only when the result before it has been written.
+  bool in_turn = false;    ///< An input is submitted only when the result before it has been written.
+  bool one_input = false;  ///< The output can hold one result only.
 };
 
 /// Takes a command's inputs to its output, in order, with enough of them pending to keep the engine full.
@@ -74,6 +75,7 @@ class Batch {
   bool json_;
   std::optional<NpyWriter> npy_;
   std::size_t window_size_;
+  bool one_input_;
 
   bool streamed_ = false;
   std::uint64_t bytes_done_ = 0;

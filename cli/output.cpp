@@ -104,7 +104,7 @@ void Output::rewrite_start(std::string_view bytes) {
 
 void Output::discard() {
   if (!partial_.empty()) std::filesystem::remove(std::exchange(partial_, {}));
-  print_note(fmt::format("there is no result, so {} was left as it was", name_));
+  print_note(fmt::format("there is no result, so {} was {}", name_, replaces() ? "left as it was" : "not written"));
 }
 
 void Output::commit() {

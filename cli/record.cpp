@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "arguments.h"
 #include "simak/error.h"
@@ -36,6 +37,29 @@ std::vector<Token> as_tokens(const json& value, const char* field) {
     refuse(fmt::format("\"{}\" must be a list of token ids, which are whole numbers from 0", field));
   }
   return value.get<std::vector<Token>>();
+}
+
+/// A list of numbers, or a list of timesteps that are lists of equally many.
+Series as_series(const json& list) {
+  const std::string form = R"("values" must be a list of numbers, or a list with a list of numbers for each timestep)";
+  if (!list.is_array()) refuse(form);
+  const bool nested = !list.empty() && list.front().is_array();
+  Series series{.width = nested ? static_cast<int>(list.front().size()) : 1};
+  for (std::size_t step = 0; step < list.size(); ++step) {
+    const json& values = list[step];
+    if (values.is_array() != nested || !(nested || values.is_number()))
+      refuse(fmt::format("{}; see timestep {}", form, step + 1));
+    if (std::cmp_not_equal(values.size(), series.width)) {
+      refuse(fmt::format("timestep {} has {} values, but the first has {}", step + 1, values.size(), series.width));
+    }
+    for (const json& value : values) {  // A number is its own only element.
+      if (!value.is_number()) refuse(fmt::format("{}; see timestep {}", form, step + 1));
+      const double number = value.get<double>();
+      series.values.push_back(std::abs(number) <= std::numeric_limits<float>::max() ? static_cast<float>(number)
+                                                                                    : INFINITY);
+    }
+  }
+  return series;
 }
 
 /// The parser's reason, less its error number and the bytes that it quotes, which need not be UTF-8.
@@ -77,7 +101,7 @@ const json* Record::find(const char* field) const { return object_ ? member(*obj
 
 bool Record::has(const char* field) const { return find(field) != nullptr; }
 
-bool Record::has_input_field() const { return has("text") || has("token_ids") || has("messages"); }
+bool Record::has_input_field() const { return has("text") || has("token_ids") || has("messages") || has("values"); }
 
 void Record::refuse_both(const char* one, const char* other) const {
   if (has(one) && has(other)) refuse(fmt::format(R"(there is both "{}" and "{}"; keep one)", one, other));
@@ -111,6 +135,27 @@ std::optional<Input> Record::input(const char* text_field, const char* ids_field
   if (const json* text = find(text_field)) return as_text(*text, text_field);
   if (const json* ids = find(ids_field)) return as_tokens(*ids, ids_field);
   return {};
+}
+
+Series Record::series() const {
+  if (!problem_.empty()) refuse(problem_);
+  if (const json* values = find("values")) return as_series(*values);
+  if (object_) refuse(R"(the JSON object has no "values")");
+  const json list = json::parse(text_, nullptr, false);
+  if (!list.is_array())
+    refuse(R"(this model reads numbers: give a JSON list such as [1, 2.5], or JSON Lines with "values")");
+  return as_series(list);
+}
+
+GenerateRequest Record::generation(GenerateRequest options) const {
+  options.languages = languages(options.languages);
+  if (const auto own = seed()) options.seed = own;
+  if (auto turns = messages()) {
+    options.prompt = std::move(*turns);
+  } else {
+    std::visit([&](auto given) { options.prompt = std::move(given); }, input());
+  }
+  return options;
 }
 
 std::optional<std::string> Record::setting(const char* field, const std::optional<std::string>& option) const {

@@ -36,6 +36,10 @@ class Record {
   [[nodiscard]] std::optional<Input> input(const char* text_field, const char* ids_field) const;
   /// The `messages` field, which stands in place of an input.
   [[nodiscard]] std::optional<std::vector<Message>> messages() const;
+  /// The `values` field, or a text that is such a list.
+  [[nodiscard]] Series series() const;
+  /// Sets the prompt from the text, `token_ids` or `messages`, and the settings that a line may have of its own.
+  [[nodiscard]] GenerateRequest generation(GenerateRequest options) const;
   /// A string field, which takes the place of an option for this line.
   [[nodiscard]] std::optional<std::string> setting(const char* field,
                                                    const std::optional<std::string>& option = {}) const;

@@ -25,6 +25,12 @@ void Reply::text(std::string_view text) {
   }
 }
 
+void Reply::document(std::string bytes) {
+  if (!plain()) return;
+  is_document_ = true;
+  out_.empty() ? out_ = std::move(bytes) : out_ += bytes;
+}
+
 void Reply::item(std::string_view text, float score) {
   if (!plain()) return;
   if (std::exchange(has_item_, true)) out_ += '\t';
@@ -48,7 +54,7 @@ void Reply::usage(const Usage& usage) {
 void Reply::close() {
   if (json_) json_->close();
   if (npy_ == nullptr) {
-    out_ += '\n';
+    if (!is_document_) out_ += '\n';
   } else if (!has_row_) {
     npy_->skip_row();
   }

@@ -34,6 +34,8 @@ class Reply {
       append_number(out_, value);
     }
   }
+  /// Plain output that is a whole file or picture, and goes out byte for byte.
+  void document(std::string bytes);
   /// One of the results on a plain line, which tabs divide, with its score after it.
   void item(std::string_view text, float score);
   /// A vector: as plain output, or as a row of a .npy file.
@@ -58,6 +60,7 @@ class Reply {
   bool one_line_;
   bool has_row_ = false;
   bool has_item_ = false;
+  bool is_document_ = false;
   std::vector<std::string> notes_;
   std::string remark_;
 };

@@ -72,12 +72,16 @@ void add_output(Arguments& arguments, Settings& settings) {
   arguments.flag("--json", settings.io.json, "Print one JSON object for each result");
 }
 
+void add_precision(Arguments& arguments, Precision& precision) {
+  arguments.option(
+      "--precision", "f32|bf16", [&precision](const std::string& text) { precision = parse_precision(text); },
+      "Precision of the weights (default: bf16)");
+}
+
 void add_engine(Arguments& arguments, Settings& settings) {
   Options& engine = settings.engine;
   arguments.group("ENGINE");
-  arguments.option(
-      "--precision", "f32|bf16", [&engine](const std::string& text) { engine.precision = parse_precision(text); },
-      "Precision of the weights (default: bf16)");
+  add_precision(arguments, engine.precision);
   arguments.option("--device", "cpu", check_device, "Where the model runs");
   arguments.number<int>("--threads", engine.threads, {1, 1024}, "Default: all the cores that the process may use");
   arguments.option(

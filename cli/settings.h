@@ -33,6 +33,7 @@ struct Settings {
 void add_model(Arguments& arguments, Settings& settings);
 void add_inputs(Arguments& arguments, Settings& settings);
 void add_output(Arguments& arguments, Settings& settings);
+void add_precision(Arguments& arguments, Precision& precision);
 void add_engine(Arguments& arguments, Settings& settings);
 /// All of the above and --truncate: what a command needs that runs a model over inputs.
 void add_common(Arguments& arguments, Settings& settings);

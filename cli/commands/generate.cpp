@@ -29,15 +29,7 @@ int run_generate(Arguments& arguments) {
   Batch batch(settings, {.standard_input = Stdin::document});
   Engine engine = open_engine(settings, "generate");
   return batch.run([&](const Record& record) {
-    GenerateRequest request = options;
-    request.languages = record.languages(options.languages);
-    if (const auto seed = record.seed()) request.seed = seed;
-    if (auto messages = record.messages()) {
-      request.prompt = std::move(*messages);
-    } else {
-      std::visit([&](auto input) { request.prompt = std::move(input); }, record.input());
-    }
-    Stream stream = engine.generate(request);
+    Stream stream = engine.generate(record.generation(options));
     return batch.streams() ? stream_job(std::move(stream), batch) : make_job(std::move(stream), write_whole);
   });
 }

@@ -29,6 +29,8 @@ class Engine {
   Pending<Tagging> tag(const TagRequest& request);
   Pending<Answer> answer(const AnswerRequest& request);
   Pending<Filling> fill(const FillRequest& request);
+  Pending<Prediction> predict(const PredictRequest& request);
+  Pending<Attention> attention(const AttentionRequest& request);
 
   /// Throws, naming what the model can do, unless `task` is one of `Description::tasks`.
   void require(std::string_view task) const;
@@ -38,7 +40,7 @@ class Engine {
 
  private:
   struct State;
-  std::unique_ptr<State> state_;
+  std::shared_ptr<State> state_;
 };
 
 /// A model's tokenizer alone: only its files are downloaded. Any thread may use it.
@@ -52,6 +54,10 @@ class Tokenizer {
   struct State;
   std::shared_ptr<const State> state_;
 };
+
+/// Describes a model from its config and its tensors' headers. Of safetensors on the hub, only those are fetched.
+Inspection inspect(const std::string& model, const InspectRequest& request = {},
+                   const DownloadProgress& on_download = {});
 
 /// Brings the cached copy of a model up to date, and returns its folder.
 std::filesystem::path pull(const std::string& model, const DownloadProgress& on_download = {});

@@ -171,4 +171,31 @@ struct FillRequest {
   bool truncate = false;
 };
 
+/// A numeric sequence, for a recurrent model.
+struct Series {
+  std::vector<float> values;  ///< One timestep after another.
+  int width = 1;              ///< How many values a timestep has.
+};
+
+struct PredictRequest {
+  Series series;
+};
+
+struct AttentionRequest {
+  /// The prompt, and how it is read. The other settings count only if `max_tokens` is set: the maps then cover the
+  /// tokens that `generate` gives too.
+  GenerateRequest input;
+  std::optional<Series> series;  ///< In place of the prompt, for a model that reads numbers.
+  std::optional<Input> target;   ///< What an encoder-decoder's decoder is given, in place of generating.
+  std::vector<int> layers;       ///< Counted from 0. Empty: all.
+  std::vector<int> heads;
+};
+
+/// What `inspect` works out the memory for.
+struct InspectRequest {
+  Precision precision = Precision::bf16;
+  std::optional<int> context;  ///< The default is the model's, or 512 if its positions have no limit.
+  int batch = 1;
+};
+
 }  // namespace simak

@@ -2,9 +2,12 @@
 
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -109,6 +112,57 @@ struct Filling {
   Usage usage;
 };
 
+struct Prediction {
+  std::vector<float> values;
+  Usage usage;
+};
+
+enum class MapKind { encoder, decoder, cross };
+
+constexpr std::string_view name_of(MapKind kind) {
+  return kind == MapKind::encoder ? "encoder" : kind == MapKind::decoder ? "decoder" : "cross";
+}
+
+/// A token, as it is listed in the vocabulary and as it reads.
+struct ShownToken {
+  std::string token;
+  std::string text;
+};
+
+/// The weights of one kind of attention. Each query's add up to 1.
+struct AttentionMap {
+  MapKind kind = MapKind::encoder;
+  std::vector<int> layers;  ///< Those of the request that this kind has, ascending.
+  std::vector<int> heads;
+  int queries = 0;
+  int keys = 0;
+  std::vector<float> weights;  ///< [layer][head][query][key]
+
+  /// Where a head's weights start. These count along `layers` and `heads`.
+  [[nodiscard]] std::size_t offset(std::size_t layer, std::size_t head) const {
+    return (layer * heads.size() + head) * queries * keys;
+  }
+  [[nodiscard]] std::span<const float> head(std::size_t layer, std::size_t head) const {
+    return {weights.data() + offset(layer, head), offset(0, 1)};
+  }
+};
+
+struct Attention {
+  std::vector<AttentionMap> maps;
+  std::vector<ShownToken> tokens;         ///< An encoder-decoder's are its decoder's, from the start token on.
+  std::vector<ShownToken> source_tokens;  ///< Only of an encoder-decoder.
+  std::optional<std::string> text;        ///< What was generated.
+  Usage usage;
+
+  /// Which tokens a map's rows and columns are. Attention that pools a sequence has one row, which is no token's.
+  [[nodiscard]] std::vector<ShownToken> queries_of(const AttentionMap& map) const;
+  [[nodiscard]] const std::vector<ShownToken>& keys_of(const AttentionMap& map) const;
+  /// A page that shows the maps, and needs nothing else.
+  [[nodiscard]] std::string html(std::string_view title) const;
+  /// A safetensors file with a tensor for each map, and the tokens as metadata.
+  [[nodiscard]] std::string safetensors() const;
+};
+
 struct Tokenization {
   std::vector<Token> token_ids;
   std::vector<std::string> tokens;
@@ -129,6 +183,39 @@ struct Description {
   std::string device;  ///< Such as "cpu (avx2)".
   int threads = 0;
   std::vector<std::string> tasks;  ///< What it can do: "generate", "chat", "embed" and so on.
+};
+
+/// One kind of attention in a model.
+struct AttentionLayers {
+  MapKind kind = MapKind::encoder;
+  int layers = 0;
+  int query_heads = 0;
+  int kv_heads = 0;
+  int head_size = 0;
+  std::optional<int> window;  ///< How many keys a sliding layer sees, if there is any such layer.
+  int sliding_layers = 0;
+
+  [[nodiscard]] std::string_view sharing() const {
+    return kv_heads == query_heads ? "MHA" : kv_heads == 1 ? "MQA" : "GQA";
+  }
+};
+
+/// What a model is made of.
+struct Inspection {
+  std::string architecture;
+  Family family = Family::decoder_only;
+  int width = 0;
+  int vocabulary = 0;
+  std::vector<AttentionLayers> attention;
+  std::vector<std::pair<std::string, std::string>> traits;  ///< Such as "norm" and "RMSNorm".
+  std::int64_t parameters = 0;                              ///< Tied ones count once.
+  std::vector<std::pair<std::string, std::int64_t>> parts;  ///< They add up to `parameters`.
+  std::size_t weight_bytes = 0;                             ///< As packed in memory.
+  std::size_t kv_bytes_per_token = 0;                       ///< Of a decoder's own past.
+  int context = 0;
+  int batch = 0;
+  /// For `batch` sequences of `context` tokens, and as many in each source, in whole pages.
+  std::size_t kv_bytes = 0;
 };
 
 /// What this machine can do at best, with the engine's threads and precision.

@@ -1,6 +1,9 @@
 #include "base/config.h"
 
+#include <fmt/ranges.h>
+
 #include <fmt/format.h>
+#include <algorithm>
 
 #include <cmath>
 #include <limits>
@@ -156,6 +159,12 @@ std::string Config::text(std::optional<std::string_view> fallback) const {
   if (!*this && fallback) return std::string(*fallback);
   if (!is_text()) fail_type("a string");
   return value_->get<std::string>();
+}
+
+int Config::choice(std::initializer_list<std::string_view> names) const {
+  const auto* found = std::ranges::find(names, text());
+  if (found != names.end()) return static_cast<int>(found - names.begin());
+  fail(ErrorCode::unsupported, "{} is {:.40?}, which is none of {}", where(), text(), fmt::join(names, ", "));
 }
 
 std::string Config::where() const { return path_.empty() ? origin_ : fmt::format("{} in {}", path_, origin_); }

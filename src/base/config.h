@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <initializer_list>
 #include <memory>
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
@@ -52,6 +53,8 @@ class Config {
   [[nodiscard]] double real(std::optional<double> fallback = {}) const;
   [[nodiscard]] bool flag(std::optional<bool> fallback = {}) const;
   [[nodiscard]] std::string text(std::optional<std::string_view> fallback = {}) const;
+  /// Which of `names` it is.
+  [[nodiscard]] int choice(std::initializer_list<std::string_view> names) const;
 
   [[nodiscard]] const Json& json() const { return *value_; }
   /// For messages: `rope_scaling.type in /some/config.json`.

@@ -16,6 +16,8 @@ void add_tokens(Batch& batch, const Chunk& chunk, const ModelInfo& model) {
   const int length = whole ? static_cast<int>(chunk.tokens().size()) : chunk.owner->prompt_length;
   for (int position = chunk.first; position < chunk.end(); ++position) {
     batch.tokens.push_back(chunk.tokens()[position]);
+    const auto values = chunk.owner->job->values.begin() + std::ptrdiff_t{position} * model.input_values;
+    batch.values.insert(batch.values.end(), values, values + model.input_values);
     batch.type_ids.push_back(types.empty() ? 0 : types[position]);
     batch.positions.push_back(position);
     batch.lengths.push_back(std::max(length, position + 1));
@@ -34,13 +36,26 @@ void start_segment(AttentionLayout& layout, std::span<const int> pages) {
   layout.row_start.push_back(layout.row_start.back());
 }
 
-void add_queries(AttentionLayout& layout, const Chunk& chunk, Mask mask, int keys) {
-  for (int position = chunk.first; position < chunk.end(); ++position) {
-    layout.query_pos.push_back(position);
-    layout.key_lo.push_back(std::max(position - mask.before, 0));
-    layout.key_hi.push_back(std::min(position + mask.after + 1, keys));
+void add_queries(GroupBatch& group, const CacheGroup& kind, const Chunk& chunk, int keys) {
+  AttentionLayout& layout = group.layout;
+  const int rows = kind.pooled ? 1 : chunk.count;
+  for (AttentionMap& map : chunk.owner->job->maps) {
+    if (map.kind == kind.map_kind())
+      group.captures.push_back({&map, layout.segments() - 1, layout.row_start.back(), rows});
   }
-  layout.row_start.back() += chunk.count;
+  for (int position = chunk.first; position < chunk.first + rows; ++position) {
+    layout.query_pos.push_back(position);
+    layout.key_lo.push_back(std::max(position - kind.mask.before, 0));
+    layout.key_hi.push_back(std::min(position + kind.mask.after + 1, keys));
+  }
+  layout.row_start.back() += rows;
+}
+
+/// A decoder's first token starts from the state that the encoder left.
+void add_state(GroupBatch& group, const Chunk& chunk, std::size_t index) {
+  const auto page_of = [&](const Sequence& sequence) { return sequence.tables[index].pages().front(); };
+  group.slots.push_back(page_of(chunk.sequence()));
+  group.previous_pages.push_back(page_of(chunk.first == 0 ? chunk.owner->source : chunk.sequence()));
 }
 
 }  // namespace
@@ -54,15 +69,19 @@ Batch build_batch(std::span<const Chunk> chunks, const ModelInfo& model, int pag
     for (std::size_t g = 0; g < model.groups.size(); ++g) {
       const CacheGroup& kind = model.groups[g];
       GroupBatch& group = batch.groups[g];
+      if (kind.kind == CacheKind::state) {
+        add_state(group, chunk, g);
+        continue;
+      }
       const std::span<const int> pages = chunk.sequence().tables[g].pages();
       if (writes(chunk.stage, kind)) add_slots(group, chunk, pages, page_tokens);
       if (kind.kind != CacheKind::cross && writes(chunk.stage, kind)) {
         start_segment(group.layout, pages);
-        add_queries(group.layout, chunk, kind.mask, chunk.end());
+        add_queries(group, kind, chunk, chunk.end());
       } else if (kind.kind == CacheKind::cross && chunk.stage == Stage::decode) {
         // A job's beams are one segment, so they read the source once.
         if (chunk.owner != previous) start_segment(group.layout, chunk.owner->source.tables[g].pages());
-        add_queries(group.layout, chunk, kind.mask, static_cast<int>(chunk.owner->job->source.size()));
+        add_queries(group, kind, chunk, static_cast<int>(chunk.owner->job->source.size()));
       }
     }
     previous = chunk.owner;

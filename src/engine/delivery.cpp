@@ -1,7 +1,6 @@
 #include "engine/delivery.h"
 
 #include <cmath>
-#include <numeric>
 
 #include "base/fail.h"
 
@@ -38,12 +37,6 @@ void for_job(Progress& progress, Action action) {
   fail(ErrorCode::bad_checkpoint, "the model's output for this input is NaN or infinite; its weights may be damaged");
 }
 
-void copy_rows(Backend& ops, Tensor from, Tensor to) {
-  std::vector<int> rows(from.rows);
-  std::iota(rows.begin(), rows.end(), 0);
-  ops.gather_rows(from, rows, to);
-}
-
 void answer(const Model& model, Backend& ops, std::span<const Question> questions, Ints rows, Tensor hidden) {
   Buffer wanted = ops.allocate(static_cast<int>(rows.size()), hidden.columns);
   ops.gather_rows(hidden, rows, wanted);
@@ -70,7 +63,7 @@ void read_out(const Head& head, Backend& ops, std::span<const Reading> readings)
   Buffer input = ops.allocate(starts.back(), width * std::max(modes, 1));
   for (std::size_t i = 0; i < readings.size(); ++i) {
     const Tensor own = input.slice_rows(starts[i], starts[i + 1] - starts[i]);
-    if (modes == 0) copy_rows(ops, readings[i].hidden, own);
+    if (modes == 0) ops.copy(readings[i].hidden, own);
     for (int mode = 0; mode < modes; ++mode) {
       ops.pool(readings[i].hidden, head.pooling[mode], readings[i].owner->search().wanted().first,
                own.slice_columns(mode * width, width));
@@ -94,7 +87,7 @@ Tensor collect(Backend& ops, const Chunk& chunk, Tensor own) {
   if (own.rows == wanted.end - wanted.first) return own;
   Buffer& kept = chunk.owner->kept;
   if (!kept) kept = ops.allocate(wanted.end - wanted.first, own.columns);
-  copy_rows(ops, own, kept.slice_rows(outputs.first - wanted.first, own.rows));
+  ops.copy(own, kept.slice_rows(outputs.first - wanted.first, own.rows));
   return outputs.end == wanted.end ? kept : Tensor{};
 }
 

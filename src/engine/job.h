@@ -9,6 +9,7 @@
 #include <mutex>
 
 #include "search/search.h"
+#include "simak/result.h"
 
 namespace simak {
 
@@ -19,8 +20,11 @@ class Job {
 
   /// The engine's thread owns it until the job has ended.
   std::shared_ptr<Search> search;
-  Tokens source;    ///< An encoder-decoder's input.
-  Tokens type_ids;  ///< Beside an encoder's input. Empty: all zero.
+  Tokens source;              ///< An encoder-decoder's input.
+  Tokens type_ids;            ///< Beside an encoder's input. Empty: all zero.
+  std::vector<float> values;  ///< For a model that reads numbers: `ModelInfo::input_values` for each token.
+  /// Attention to capture. Each has room for the rows and keys of the job's one sequence and its source.
+  std::vector<AttentionMap> maps;
 
   // Read these after the end.
   int cached_tokens = 0;

@@ -12,6 +12,10 @@ namespace {
 constexpr std::size_t kIdleBytes = 32 << 20;
 constexpr int kMostPages = 1 << 24;  // Slot numbers are 32 bits.
 constexpr int kTypicalContext = 4096;
+constexpr int kTypicalRecurrentContext = 32;
+
+/// The state that the encoder left, and for each sequence its own and room for a copy.
+constexpr int state_pages(int sequences) { return 1 + 2 * sequences; }
 
 }  // namespace
 
@@ -21,20 +25,17 @@ KvCache::KvCache(const ModelInfo& model, Backend& ops, const Options& options)
       page_tokens_(ops.info().page_tokens),
       step_tokens_(options.step_tokens),
       copies_(groups_.size()) {
-  for (const CacheGroup& group : groups_) stores_.push_back(ops.kv_store(group.layers, group.heads));
-  const auto bytes_for = [&](int tokens) {
-    std::uint64_t bytes = 0;
-    for (std::size_t g = 0; g < groups_.size(); ++g) {
-      if (groups_[g].kind != CacheKind::scratch) bytes += stores_[g]->page_bytes() * pages_for(g, tokens);
-    }
-    return bytes;
-  };
+  for (const CacheGroup& group : groups_) {
+    stores_.push_back(group.kind == CacheKind::state ? ops.state_store(group.heads.dim)
+                                                     : ops.kv_store(group.layers, group.heads, group.exact));
+  }
 
   // Each group gets its part of the longest sequence that fits, and the rest is shared as ordinary sequences need it.
   // A window needs as many pages as a full group at first, and then no more, so no one proportion serves both.
   const std::uint64_t budget = options.kv_bytes > 0 ? options.kv_bytes : ops.free_memory() / 2;
-  const int context = model.context.value_or(kTypicalContext);
-  const int typical = std::min(context, kTypicalContext);
+  const int usual = model.has_state() ? kTypicalRecurrentContext : kTypicalContext;
+  const int context = model.context.value_or(usual);
+  const int typical = std::min(context, usual);
   int fits = 0;
   for (int step = Mask::kAll; step > 0; step /= 2) {
     if (fits + step <= context && bytes_for(fits + step) <= budget) fits += step;
@@ -50,9 +51,23 @@ KvCache::KvCache(const ModelInfo& model, Backend& ops, const Options& options)
   }
 }
 
+std::uint64_t KvCache::bytes_for(int tokens) const {
+  std::uint64_t bytes = 0;
+  for (std::size_t g = 0; g < groups_.size(); ++g) {
+    if (groups_[g].kind != CacheKind::scratch) bytes += stores_[g]->page_bytes() * pages_for(g, tokens);
+  }
+  return bytes;
+}
+
 int KvCache::pages_for(std::size_t group, int tokens) const {
+  if (groups_[group].kind == CacheKind::state) return tokens > 0 ? state_pages(1) : 0;
   const int in_window = ceil_div(groups_[group].mask.before + step_tokens_, page_tokens_) + 1;
   return std::min(ceil_div(tokens, page_tokens_), in_window);
+}
+
+Positions KvCache::entries_of(std::size_t group, const Chunk& chunk) const {
+  if (groups_[group].kind == CacheKind::state) return {0, 1};
+  return {chunk.first / page_tokens_, ceil_div(chunk.end(), page_tokens_)};
 }
 
 int KvCache::first_visible(std::size_t group, int position) const {
@@ -76,6 +91,8 @@ int KvCache::pages_in_use() const {
 int KvCache::longest(CacheKind kind, int width) const {
   int tokens = Mask::kAll;
   for (std::size_t g = 0; g < groups_.size(); ++g) {
+    if (groups_[g].kind == CacheKind::state && kind == CacheKind::self && pools_[g].capacity() < state_pages(width))
+      return 0;
     // `reserve` counts a copy for every beam that shares a page, though the last of them needs none.
     const int pages = std::max(pools_[g].capacity() / width - static_cast<int>(width > 1), 0);
     if (groups_[g].kind == kind && pages < pages_for(g, Mask::kAll)) tokens = std::min(tokens, pages * page_tokens_);
@@ -118,8 +135,9 @@ void KvCache::reuse_prefix(Sequence& sequence, std::span<const Token> tokens) {
 bool KvCache::has_room_for(const Progress& progress, int spare) const {
   const int width = static_cast<int>(progress.search().sequences().size());
   for (std::size_t g = 0; g < groups_.size(); ++g) {
-    const int needed = groups_[g].kind == CacheKind::self ? width * pages_for(g, progress.search().length()) + spare
-                                                          : pages_for(g, static_cast<int>(progress.job->source.size()));
+    int needed = pages_for(g, static_cast<int>(progress.job->source.size()));
+    if (groups_[g].kind == CacheKind::self) needed = width * pages_for(g, progress.search().length()) + spare;
+    if (groups_[g].kind == CacheKind::state) needed = state_pages(width);
     if (needed > pools_[g].available()) return false;
   }
   return true;
@@ -130,7 +148,8 @@ bool KvCache::reserve(std::span<const Chunk> chunks) {
     int missing = 0;
     for (const Chunk& chunk : chunks) {
       if (!writes(chunk.stage, groups_[g])) continue;
-      missing += chunk.sequence().tables[g].missing(chunk.first / page_tokens_, ceil_div(chunk.end(), page_tokens_));
+      const auto [first, end] = entries_of(g, chunk);
+      missing += chunk.sequence().tables[g].missing(first, end);
     }
     if (missing > pools_[g].available()) return false;
   }
@@ -138,9 +157,9 @@ bool KvCache::reserve(std::span<const Chunk> chunks) {
     for (const Chunk& chunk : chunks) {
       if (!writes(chunk.stage, groups_[g])) continue;
       PageTable& table = chunk.sequence().tables[g];
-      const int entry = chunk.first / page_tokens_;
-      if (const auto shared = table.prepare(entry, ceil_div(chunk.end(), page_tokens_))) {
-        copies_[g].push_back({*shared, table.pages()[entry], chunk.first % page_tokens_});
+      const auto [first, end] = entries_of(g, chunk);
+      if (const auto shared = table.prepare(first, end)) {
+        copies_[g].push_back({*shared, table.pages()[first], chunk.first % page_tokens_});
       }
     }
   }

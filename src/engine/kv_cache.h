@@ -19,6 +19,8 @@ class KvCache {
   [[nodiscard]] int page_tokens() const { return page_tokens_; }
   [[nodiscard]] std::span<const std::unique_ptr<KvStore>> stores() const { return stores_; }
   [[nodiscard]] std::size_t bytes_per_token() const;
+  /// What a request takes whose sequence and source have this many tokens each, once it has got to its end.
+  [[nodiscard]] std::uint64_t bytes_for(int tokens) const;
   [[nodiscard]] int pages_in_use() const;
   /// The most tokens that `width` sequences can each have in the groups of one kind, with the cache to themselves.
   [[nodiscard]] int longest(CacheKind kind, int width) const;
@@ -39,6 +41,8 @@ class KvCache {
 
  private:
   [[nodiscard]] int pages_for(std::size_t group, int tokens) const;
+  /// The entries of a sequence's page table that a chunk writes to.
+  [[nodiscard]] Positions entries_of(std::size_t group, const Chunk& chunk) const;
   /// The first page that the row at `position` sees.
   [[nodiscard]] int first_visible(std::size_t group, int position) const;
 
@@ -53,7 +57,7 @@ class KvCache {
 
 /// Whether a pass of this stage writes the group's keys and values.
 inline bool writes(Stage stage, const CacheGroup& group) {
-  return (stage == Stage::decode) == (group.kind == CacheKind::self);
+  return group.kind == CacheKind::state || (stage == Stage::decode) == (group.kind == CacheKind::self);
 }
 
 }  // namespace simak

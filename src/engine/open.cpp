@@ -12,6 +12,7 @@ namespace {
 constexpr int kMostThreads = 1024;
 constexpr int kMostStepTokens = 1 << 16;
 constexpr double kMostRopeFactor = 1024;
+constexpr int kInspectedContext = 512;
 
 void check(const RopeScaling& scaling) {
   if (scaling.type != "linear" && scaling.type != "dynamic" && scaling.type != "yarn") {
@@ -35,15 +36,46 @@ void check(const Options& options) {
   if (options.rope_scaling) check(*options.rope_scaling);
 }
 
+std::unique_ptr<Backend> open_backend(const Options& options) {
+  check(options);
+  const char* isa = std::getenv("SIMAK_ISA");
+  return cpu::make_backend(cpu::best_kernels(isa ? isa : ""), options.precision,
+                           options.threads > 0 ? options.threads : usable_cpus());
+}
+
 }  // namespace
 
 std::unique_ptr<Runner> open_runner(const std::filesystem::path& folder, const Options& options) {
-  check(options);
-  const char* isa = std::getenv("SIMAK_ISA");
-  auto ops = cpu::make_backend(cpu::best_kernels(isa ? isa : ""), options.precision,
-                               options.threads > 0 ? options.threads : usable_cpus());
+  auto ops = open_backend(options);
   auto model = load_model(folder, *ops, options);
   return std::make_unique<Runner>(std::move(ops), std::move(model), options);
+}
+
+Inspection inspect_folder(const std::filesystem::path& folder, const InspectRequest& request) {
+  if (request.batch < 1 || request.batch > kMostStepTokens) {
+    fail(ErrorCode::bad_request, "batch must be from 1 to {}, not {}", kMostStepTokens, request.batch);
+  }
+  const Options options{.precision = request.precision, .threads = 1, .context = request.context};
+  const auto ops = open_backend(options);
+  const auto [info, anatomy] = outline_model(folder, *ops);
+  const KvCache cache(info, *ops, options);
+  const int context = request.context.value_or(info.context.value_or(kInspectedContext));
+  Inspection result{.architecture = info.architecture,
+                    .family = info.family,
+                    .width = info.width,
+                    .vocabulary = info.input_values > 0 ? 0 : info.vocabulary,
+                    .attention = info.attention,
+                    .traits = anatomy.traits,
+                    .parts = anatomy.parts,
+                    .weight_bytes = info.weight_bytes,
+                    .kv_bytes_per_token = cache.bytes_per_token(),
+                    .context = context,
+                    .batch = request.batch,
+                    .kv_bytes = cache.bytes_for(context) * request.batch};
+  for (const auto& [part, parameters] : result.parts) result.parameters += parameters;
+  std::ranges::sort(result.parts, std::greater(), [](const auto& part) { return std::pair(part.second, part.first); });
+  std::ranges::sort(result.attention, {}, &AttentionLayers::kind);
+  return result;
 }
 
 }  // namespace simak

@@ -40,5 +40,7 @@ class Runner {
 
 /// Loads the checkpoint in `folder` on the device that the options name.
 std::unique_ptr<Runner> open_runner(const std::filesystem::path& folder, const Options& options);
+/// Describes it, and loads nothing.
+Inspection inspect_folder(const std::filesystem::path& folder, const InspectRequest& request);
 
 }  // namespace simak

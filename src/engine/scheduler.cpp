@@ -41,7 +41,8 @@ Scheduler::Scheduler(const Model& model, Backend& ops, const Options& options)
     : model_(model),
       ops_(ops),
       step_tokens_(options.step_tokens),
-      reuse_prefixes_(options.reuse_prefixes),
+      is_recurrent_(model.info.has_state()),
+      reuse_prefixes_(options.reuse_prefixes && !is_recurrent_ && model.info.family != Family::encoder_only),
       cache_(model.info, ops, options) {}
 
 Scheduler::~Scheduler() {
@@ -61,6 +62,10 @@ void Scheduler::check(const Job& job) const {
   check_ids(search.sequences().front(), info.vocabulary, "token");
   check_ids(job.source, info.source_vocabulary, "token");
   if (info.token_types > 0) check_ids(job.type_ids, info.token_types, "token type");
+  if (info.fixed_length && search.length() != *info.context) {
+    fail(ErrorCode::bad_request, "the input has {} timesteps, but this model's sequence_length is exactly {}",
+         search.length(), *info.context);
+  }
 
   const auto check_fit = [&](int tokens, CacheKind kind, int width) {
     if (info.context && tokens > *info.context) {
@@ -162,7 +167,7 @@ std::vector<Chunk> Scheduler::next_chunks(Progress& progress, int budget) const 
   }
   for (int i = 0; i < std::ssize(progress.sequences) && budget > 0; ++i) {
     const int first = progress.sequences[i].computed;
-    const int count = std::min(length - first, budget);
+    const int count = std::min(length - first, is_recurrent_ ? 1 : budget);
     if (count > 0) chunks.push_back({&progress, i, Stage::decode, first, count});
     budget -= count;
   }
@@ -203,7 +208,7 @@ void Scheduler::stop(Progress& progress) {
 }
 
 bool Scheduler::shares_prefixes(const Progress& progress) const {
-  return reuse_prefixes_ && model_.info.family != Family::encoder_only && !progress.past_threshold;
+  return reuse_prefixes_ && !progress.past_threshold && progress.job->maps.empty();
 }
 
 void Scheduler::run(Stage stage, std::span<const Chunk> work) {

@@ -48,6 +48,7 @@ class Scheduler {
   const Model& model_;
   Backend& ops_;
   int step_tokens_;
+  bool is_recurrent_;
   bool reuse_prefixes_;
   KvCache cache_;
   Jobs jobs_;  // The oldest first.

@@ -58,16 +58,20 @@ Listing Client::list(const std::string& commit, Retry retry) {
   return listing;
 }
 
-Client::Page Client::get_page(const std::string& url, Retry retry) {
+Client::Page Client::get_page(const std::string& url, Retry retry, const IsEnough& is_enough) {
+  struct Enough : std::exception {};
   for (int attempt = 1;; ++attempt) {
+    std::string body;
     try {
-      std::string body;
       const Reply reply = http_.get(url, 0, [&](const Reply& /*reply*/, std::string_view bytes) {
         body += bytes;
+        if (is_enough && is_enough(body)) throw Enough();
         if (body.size() > kMaxPageBytes) fail(ErrorCode::io_failure, "the hub's reply is over {} bytes", kMaxPageBytes);
       });
       if (!reply.is_success()) fail_refused(reply);
       return {std::move(body), next_link(reply.header("link"))};
+    } catch (const Enough&) {
+      return {std::move(body)};
     } catch (const TransientError& error) {
       if (retry == Retry::no) throw;
       back_off(error, attempt);
@@ -75,9 +79,17 @@ Client::Page Client::get_page(const std::string& url, Retry retry) {
   }
 }
 
+std::string Client::url_of(const std::string& commit, const std::string& path) const {
+  return fmt::format("{}/{}/resolve/{}/{}", endpoint_, id_.repo, commit, url_encode(path, "/"));
+}
+
+std::string Client::peek(const std::string& commit, const std::string& path, const IsEnough& is_enough) {
+  return get_page(url_of(commit, path), Retry::yes, is_enough).body;
+}
+
 void Client::download(const std::string& commit, const std::string& path, const RepoFile& file, PartialBlob& blob,
                       const DownloadProgress& on_download) {
-  const std::string url = fmt::format("{}/{}/resolve/{}/{}", endpoint_, id_.repo, commit, url_encode(path, "/"));
+  const std::string url = url_of(commit, path);
   const auto report = [&] {
     if (on_download) on_download(path, blob.size(), file.size);
   };

@@ -18,6 +18,8 @@ enum class Retry : bool { no, yes };
 /// Talks to the hub about one repository.
 class Client {
  public:
+  using IsEnough = std::function<bool(std::string_view start)>;
+
   explicit Client(ModelId id);
 
   /// The commit that the id's revision names now.
@@ -26,13 +28,16 @@ class Client {
   /// Returns once `blob` is whole and has the listed checksum.
   void download(const std::string& commit, const std::string& path, const RepoFile& file, PartialBlob& blob,
                 const DownloadProgress& on_download);
+  /// The start of a file: until `is_enough` says so, or all of it. Nothing checks it.
+  std::string peek(const std::string& commit, const std::string& path, const IsEnough& is_enough);
 
  private:
   struct Page {
     std::string body;
     std::string next_url;
   };
-  Page get_page(const std::string& url, Retry retry);
+  Page get_page(const std::string& url, Retry retry, const IsEnough& is_enough = {});
+  [[nodiscard]] std::string url_of(const std::string& commit, const std::string& path) const;
   void fetch_rest(const std::string& url, const RepoFile& file, PartialBlob& blob, const std::function<void()>& report);
   [[noreturn]] void fail_refused(const Reply& reply) const;
   [[noreturn]] void fail_gated() const;

@@ -10,6 +10,7 @@
 #include "hub/client.h"
 #include "hub/environment.h"
 #include "hub/model_id.h"
+#include "hub/outline.h"
 #include "hub/selection.h"
 
 namespace simak::hub {
@@ -51,6 +52,16 @@ class Locator {
       return cache_.snapshot(copy->commit);
     }
     return cache_.snapshot(update(copy));
+  }
+
+  /// Returns false if the cache serves as well, or if the whole model is needed.
+  bool outline(Outline& outline) {
+    const std::optional<CachedCopy> copy = inspect_cache();
+    if (is_offline() || (copy && copy->is_usable)) return false;
+    return naming(id_.repo, [&] {
+      const std::string commit = client().resolve(Retry::yes);
+      return outline.fetch(client(), commit, client().list(commit, Retry::yes));
+    });
   }
 
  private:
@@ -174,6 +185,16 @@ fs::path locate(const std::string& model, Files files, Freshness freshness, cons
   if (id) return Locator(std::move(*id), files, on_download).locate(freshness);
   if (error == std::errc::permission_denied) fail(ErrorCode::io_failure, "cannot open {}: {}", model, error.message());
   fail_name(model);
+}
+
+void with_headers(const std::string& model, const DownloadProgress& on_download,
+                  const std::function<void(const fs::path&)>& use) {
+  std::error_code error;
+  if (std::optional<ModelId> id = ModelId::parse(model); id && !fs::exists(model, error)) {
+    if (Outline outline; Locator(std::move(*id), Files::all, on_download).outline(outline))
+      return use(outline.folder());
+  }
+  use(locate(model, Files::all, Freshness::cached, on_download));
 }
 
 }  // namespace simak::hub

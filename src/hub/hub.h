@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <string>
 
 #include "simak/request.h"
@@ -18,5 +19,10 @@ enum class Freshness {
 /// downloaded into the standard Hugging Face cache.
 std::filesystem::path locate(const std::string& model, Files files, Freshness freshness,
                              const DownloadProgress& on_download);
+
+/// Calls `use` with a folder that has the model's config and the headers of its weights. If the model is not cached and
+/// has safetensors, that is a temporary folder, whose files have holes in place of their values.
+void with_headers(const std::string& model, const DownloadProgress& on_download,
+                  const std::function<void(const std::filesystem::path&)>& use);
 
 }  // namespace simak::hub

@@ -37,4 +37,7 @@ std::unique_ptr<Model> load_mbart(Loader& in);
 std::unique_ptr<Model> load_mt5(Loader& in);
 std::unique_ptr<Model> load_t5(Loader& in);
 
+// Recurrent: many-to-one, or encoder-decoder
+std::unique_ptr<Model> load_rnn(Loader& in);
+
 }  // namespace simak

@@ -19,6 +19,7 @@ std::unique_ptr<Model> load_marian(Loader& in) {
   Weight computed;
   return bart_like(in, c, NormPlace::after_sum, [&](const Scope& s, bool /*decoder*/) {
     if (const Scope stored = s / "embed_positions"; stored.exists()) {
+      in.anatomy.note("positions", "sinusoidal");
       return Embeddings{.positions = {exact_table(stored, rows, width)}};
     }
     const auto angle = [&](int row, int pair) { return row / std::pow(kLongestWave, 2.0 * pair / width); };

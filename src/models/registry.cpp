@@ -38,6 +38,7 @@ constexpr std::array kArchitectures{
     Architecture{"phi3", load_phi3},
     Architecture{"qwen2", load_qwen2},
     Architecture{"qwen3", load_qwen3},
+    Architecture{"rnn", load_rnn},
     Architecture{"roberta", load_roberta},
     Architecture{"smollm3", load_smollm3},
     Architecture{"t5", load_t5},
@@ -54,23 +55,41 @@ const Architecture& architecture_of(const Config& config) {
        config["model_type"].where(), fmt::join(known, ", "));
 }
 
-}  // namespace
-
-std::unique_ptr<Model> load_model(const std::filesystem::path& folder, Backend& ops, const Options& options) {
-  const std::filesystem::path base = transformer_folder(folder);
-  const Config config = Config::read(base / "config.json");
-  const Architecture& architecture = architecture_of(config);
+/// Of a checkpoint that simak can run.
+Config checked_config(const std::filesystem::path& folder) {
+  Config config = Config::read(folder / "config.json");
+  architecture_of(config);
   if (const Config quantized = config["quantization_config"]) {
     fail(ErrorCode::unsupported, "checkpoints quantised with '{}' ({}) are not supported; use the original weights",
          quantized["quant_method"].text("an unnamed method"), quantized.where());
   }
+  return config;
+}
 
-  Loader in(base, config, ops, options);
+std::unique_ptr<Model> build(Loader& in) {
+  const Architecture& architecture = architecture_of(in.config());
   in.info.architecture = architecture.model_type;
   std::unique_ptr<Model> model = architecture.load(in);
   in.check_all_used();
-  model->embedding_head = embedding_head(folder, model->info, ops);
   return model;
+}
+
+}  // namespace
+
+std::unique_ptr<Model> load_model(const std::filesystem::path& folder, Backend& ops, const Options& options) {
+  const std::filesystem::path base = transformer_folder(folder);
+  Loader in(base, checked_config(base), ops, options);
+  std::unique_ptr<Model> model = build(in);
+  if (model->embedding_head.pooling.empty()) model->embedding_head = embedding_head(folder, model->info, ops);
+  return model;
+}
+
+ModelOutline outline_model(const std::filesystem::path& folder, Backend& ops) {
+  const std::filesystem::path base = transformer_folder(folder);
+  Loader in(base, checked_config(base), ops, {}, Depth::headers);
+  const ModelInfo info = build(in)->info;
+  in.count_the_rest();
+  return {info, in.anatomy};
 }
 
 }  // namespace simak

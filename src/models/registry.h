@@ -10,4 +10,12 @@ namespace simak {
 /// Loads the checkpoint in `folder`, with its sentence-transformers modules.
 std::unique_ptr<Model> load_model(const std::filesystem::path& folder, Backend& ops, const Options& options);
 
+struct ModelOutline {
+  ModelInfo info;
+  Anatomy anatomy;
+};
+
+/// What loading would find, from the config and the tensors' headers alone.
+ModelOutline outline_model(const std::filesystem::path& folder, Backend& ops);
+
 }  // namespace simak

@@ -62,7 +62,11 @@ std::unique_ptr<Model> t5_like(Loader& in, const Config& c, bool scales_outputs)
   const Scope m = in.base({"transformer"});
   const Task task = saved_task(in);
   const bool encoder_alone = in.saved_as("EncoderModel") || task == Task::token_labels;
-  const SharedVocabulary words = shared_vocabulary(m, c, width, task == Task::none && !encoder_alone);
+  // Only the original T5, which scales its outputs, has one table for both ends, whatever its config says.
+  const bool untied = !scales_outputs && (in / "lm_head").exists() && (m / "shared").exists();
+  const SharedVocabulary words =
+      shared_vocabulary(m, untied ? c.with_overrides(R"({"tie_word_embeddings": false})") : c, width,
+                        task == Task::none && !encoder_alone);
 
   Stack encoder = load_stack(m / "encoder", c, layers, words.source, false);
   if (encoder_alone) {

@@ -27,10 +27,10 @@ Scores Scores::usual(Heads heads) { return {1 / std::sqrt(static_cast<float>(hea
 
 SelfAttention::SelfAttention(const Projection& qkv, const Projection& out, Heads heads, Mask mask)
     : scores(Scores::usual(heads)),
-      qkv_(linear(qkv)),
-      out_(linear(out)),
+      qkv_(linear(qkv.of("attention"))),
+      out_(linear(out.of("attention"))),
       heads_(heads),
-      cache_(qkv.in->cache(mask.after > 0 ? CacheKind::scratch : CacheKind::self, mask, heads)) {}
+      cache_(qkv.in->cache({mask.after > 0 ? CacheKind::scratch : CacheKind::self, mask, heads})) {}
 
 void SelfAttention::add(Pass& pass, Tensor x, Tensor residual, Tensor y) const {
   const Buffer qkv = qkv_(pass.ops, x);
@@ -47,11 +47,11 @@ void SelfAttention::add(Pass& pass, Tensor x, Tensor residual, Tensor y) const {
 
 CrossAttention::CrossAttention(const Projection& query, const Projection& kv, const Projection& out, Heads heads)
     : scores(Scores::usual(heads)),
-      query_(linear(query)),
-      kv_(linear(kv)),
-      out_(linear(out)),
+      query_(linear(query.of("cross attention"))),
+      kv_(linear(kv.of("cross attention"))),
+      out_(linear(out.of("cross attention"))),
       heads_(heads),
-      cache_(query.in->cache(CacheKind::cross, bidirectional(), heads)) {}
+      cache_(query.in->cache({CacheKind::cross, bidirectional(), heads})) {}
 
 void CrossAttention::add(Pass& pass, Tensor x, Tensor residual, Tensor y) const {
   out_.add(pass.ops, pass.attend(cache_, scores.spec(heads_), query_(pass.ops, x)), residual, y);

@@ -38,6 +38,7 @@ Weight token_table(const Scope& module, int rows, int width) {
 }
 
 Weight exact_table(const Scope& module, int rows, int width) {
+  module.in->anatomy.count("positions and types", std::int64_t{rows} * width);
   return module.in->pack((module / "weight").matrix(rows, width), {.exact = true});
 }
 
@@ -55,6 +56,7 @@ Weight sinusoids(Loader& in, int rows, int width, const std::function<double(int
     fail(ErrorCode::unsupported,
          "sinusoids for config.json's max_position_embeddings and d_model ({} by {}) are not supported", rows, width);
   }
+  in.anatomy.note("positions", "sinusoidal");
   std::vector<float> table(static_cast<std::size_t>(rows) * width);
   for (int row = 0; row < rows; ++row) {
     if (row == blank) continue;

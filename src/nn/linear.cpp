@@ -14,6 +14,11 @@ Projection Projection::slice(int first, int count) const {
   return part;
 }
 
+const Projection& Projection::of(std::string_view part) const {
+  in->anatomy.count(part, std::int64_t{weight.rows} * weight.columns + std::ssize(bias));
+  return *this;
+}
+
 Projection projection(const Scope& module, int inputs, int outputs, bool bias) {
   return {module.in, (module / "weight").matrix(outputs, inputs),
           bias ? (module / "bias").vector(outputs) : std::vector<float>()};
@@ -47,7 +52,7 @@ Linear linear(const Projection& projection, Act act, PackOptions options) {
 }
 
 Act activation(const Config& name) {
-  static constexpr std::array<std::pair<std::string_view, Act>, 11> kNames{{
+  static constexpr std::array<std::pair<std::string_view, Act>, 12> kNames{{
       {"relu", Act::relu},
       {"gelu", Act::gelu_erf},
       {"gelu_python", Act::gelu_erf},
@@ -58,6 +63,7 @@ Act activation(const Config& name) {
       {"silu", Act::silu},
       {"swish", Act::silu},
       {"tanh", Act::tanh},
+      {"sigmoid", Act::sigmoid},
       {"linear", Act::none},
   }};
   const std::string text = name.text();

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numeric>
 
 #include "base/fail.h"
 #include "checkpoint/transforms.h"
@@ -27,6 +28,10 @@ StoredTensors with_modern_names(StoredTensors tensors) {
     renamed.insert(std::move(node));
   }
   return renamed;
+}
+
+bool is_derived(const std::string& name) {
+  return std::ranges::any_of(kDerived, [dotted = "." + name](std::string_view end) { return dotted.ends_with(end); });
 }
 
 std::span<const std::int64_t> without_leading_ones(std::span<const std::int64_t> shape) {
@@ -67,12 +72,13 @@ void refuse(const Config& flag) {
   if (flag.flag(false)) fail(ErrorCode::unsupported, "{} is not supported", flag.where());
 }
 
-Loader::Loader(std::filesystem::path folder, Config config, Backend& ops, const Options& options)
+Loader::Loader(std::filesystem::path folder, Config config, Backend& ops, const Options& options, Depth depth)
     : folder_(std::move(folder)),
       config_(std::move(config)),
       ops_(ops),
       options_(options),
-      tensors_(with_modern_names(index_weights(folder_))) {
+      tensors_(with_modern_names(index_weights(folder_))),
+      depth_(depth) {
   if (!options.adapter.empty()) adapter_.emplace(options.adapter).add_missing(tensors_);
 }
 
@@ -88,7 +94,9 @@ Scope Loader::base(std::initializer_list<std::string_view> prefixes) {
 }
 
 Weight Loader::pack(const MatrixSource& matrix, PackOptions options) {
-  Weight weight = ops_.pack(matrix, options);
+  Weight weight = depth_ == Depth::values
+                      ? ops_.pack(matrix, options)
+                      : std::make_shared<PackedWeight>(ops_.packed_shape(matrix.rows, matrix.columns, options));
   info.weight_bytes += weight->bytes;
   return weight;
 }
@@ -109,9 +117,10 @@ std::vector<Weight> Loader::tied(const std::vector<Scope>& modules, int rows, in
     const std::string name = (module / "weight").name;
     const bool is_copy = &module != &*first && is_stored(module);
     const MatrixSource own = is_copy ? read(name, {rows, columns}) : shared;
-    if (is_adapted(name) || (is_copy && !same_values(own, shared))) {
+    if (is_adapted(name) || (is_copy && depth_ == Depth::values && !same_values(own, shared))) {
       weights.push_back(pack(adapted(name, own)));
     } else {
+      if (is_copy) copies_.insert(name);
       if (!packed) packed = pack(shared);
       weights.push_back(packed);
     }
@@ -119,20 +128,43 @@ std::vector<Weight> Loader::tied(const std::vector<Scope>& modules, int rows, in
   return weights;
 }
 
-CacheSlot Loader::cache(CacheKind kind, Mask mask, Heads heads) {
+CacheSlot Loader::cache(const CacheGroup& like) {
   auto group = std::ranges::find_if(info.groups, [&](const CacheGroup& candidate) {
-    return candidate.kind == kind && candidate.mask == mask && candidate.heads == heads;
+    return candidate.kind == like.kind && candidate.mask == like.mask && candidate.heads == like.heads;
   });
-  if (group == info.groups.end()) group = info.groups.insert(group, {kind, mask, heads, 0});
-  group->layers = kind == CacheKind::scratch ? 1 : group->layers + 1;
-  return {static_cast<int>(group - info.groups.begin()), group->layers - 1};
+  if (group == info.groups.end()) group = info.groups.insert(group, like);
+  group->layers = like.kind == CacheKind::scratch ? 1 : group->layers + 1;
+  CacheSlot slot{static_cast<int>(group - info.groups.begin()), group->layers - 1};
+  if (like.kind == CacheKind::state) return slot;
+
+  auto layers = std::ranges::find(info.attention, like.map_kind(), &AttentionLayers::kind);
+  if (layers == info.attention.end()) {
+    layers = info.attention.insert(layers, {like.map_kind(), 0, like.heads.query, like.heads.kv, like.heads.dim});
+  }
+  if (like.mask.before < Mask::kAll) {
+    layers->window = like.mask.before + 1 + like.mask.after;
+    ++layers->sliding_layers;
+  }
+  slot.depth = layers->layers++;
+  return slot;
+}
+
+void Loader::count_the_rest() {
+  std::int64_t unclaimed = 0;
+  std::int64_t unused = 0;
+  for (const auto& [name, tensor] : tensors_) {
+    if (copies_.contains(name) || (!read_.contains(name) && is_derived(name))) continue;
+    (read_.contains(name) ? unclaimed : unused) +=
+        std::reduce(tensor.shape.begin(), tensor.shape.end(), std::int64_t{1}, std::multiplies());
+  }
+  for (const auto& [part, parameters] : anatomy.parts) unclaimed -= parameters;
+  anatomy.count("head", unclaimed);
+  anatomy.count("unused", unused);
 }
 
 void Loader::check_all_used() const {
   for (const auto& [name, tensor] : tensors_) {
-    const std::string dotted = "." + name;
-    const auto ends_name = [&](std::string_view suffix) { return dotted.ends_with(suffix); };
-    if (used_.contains(name) || std::ranges::any_of(kDerived, ends_name)) continue;
+    if (used_.contains(name) || is_derived(name)) continue;
     fail(ErrorCode::bad_checkpoint,
          "{} has the tensor {}, which the model that its config.json describes has no use for", folder_.string(), name);
   }
@@ -156,7 +188,12 @@ MatrixSource Loader::read(const std::string& name, const std::vector<std::int64_
          tensor.file->path().string(), tensor.shape, shape);
   }
   used_.insert(name);
-  return matrix_of(tensor, name);
+  read_.insert(name);
+  MatrixSource values = matrix_of(tensor, name);
+  if (depth_ == Depth::headers) {
+    values.read = [columns = values.columns](int, int count, float* out) { std::fill_n(out, count * columns, 0.0F); };
+  }
+  return values;
 }
 
 std::vector<std::string> Loader::names_under(const std::string& name) const {

@@ -12,6 +12,7 @@
 #include "base/config.h"
 #include "checkpoint/adapter.h"
 #include "checkpoint/weights.h"
+#include "nn/anatomy.h"
 #include "nn/model_info.h"
 #include "nn/pass.h"
 
@@ -46,10 +47,14 @@ double positive(const Config& value, std::optional<double> fallback = {});
 /// Fails, naming the key, if this flag of a config is set.
 void refuse(const Config& flag);
 
+/// With `headers`, no tensor's values are read, and the model that results cannot be run.
+enum class Depth { values, headers };
+
 /// Hands a checkpoint's tensors to a model file, and collects the model's description as it is put together.
 class Loader {
  public:
-  Loader(std::filesystem::path folder, Config config, Backend& ops, const Options& options = {});
+  Loader(std::filesystem::path folder, Config config, Backend& ops, const Options& options = {},
+         Depth depth = Depth::values);
 
   [[nodiscard]] const Config& config() const { return config_; }
   [[nodiscard]] const Options& options() const { return options_; }
@@ -65,13 +70,16 @@ class Loader {
   /// Packs the `weight` of modules that the model ties together, and returns one for each. Any one may be stored for
   /// all; those that are stored with different values, or that the adapter changes, stay apart.
   std::vector<Weight> tied(const std::vector<Scope>& modules, int rows, int columns);
-  /// Makes room for one attention layer's keys and values.
-  CacheSlot cache(CacheKind kind, Mask mask, Heads heads);
+  /// Makes room for one attention layer's keys and values, or for a recurrent state.
+  CacheSlot cache(const CacheGroup& like);
 
   /// Fails if a tensor was neither read nor ignored, be it the checkpoint's or the adapter's.
   void check_all_used() const;
+  /// Counts the parameters that no layer has claimed: those read as the head's, and those ignored as unused.
+  void count_the_rest();
 
   ModelInfo info;
+  Anatomy anatomy;
   bool has_rope = false;
 
  private:
@@ -90,6 +98,9 @@ class Loader {
   StoredTensors tensors_;
   std::optional<Adapter> adapter_;
   std::set<std::string> used_;
+  Depth depth_;
+  std::set<std::string> read_;    // Those of `used_` that were not ignored.
+  std::set<std::string> copies_;  // Of tied tensors.
 };
 
 }  // namespace simak

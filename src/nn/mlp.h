@@ -8,8 +8,7 @@ namespace simak {
 /// down(act(up(x))). If `up` has twice the outputs that `down` takes, it is gated: act(first half) * second half.
 class Mlp final : public Branch {
  public:
-  Mlp(const Projection& up, Act act, const Projection& down)
-      : up_(linear(up, act, {.gated = up.weight.rows != down.weight.columns})), down_(linear(down)) {}
+  Mlp(const Projection& up, Act act, const Projection& down);
 
   void add(Pass& pass, Tensor x, Tensor residual, Tensor y) const override {
     down_.add(pass.ops, up_(pass.ops, x), residual, y);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <optional>
 #include <string>
@@ -26,6 +27,8 @@ enum class CacheKind {
   scratch,  ///< An encoder's: contiguous pages that each layer overwrites, and that last for one pass.
   self,     ///< A decoder's own past.
   cross,    ///< The source, written once by the encoder's pass.
+  state,    ///< A recurrent decoder's: one page for each sequence, of `heads.dim` values. The encoder's pass writes the
+            ///< first.
 };
 
 /// Layers whose keys and values have one shape and lifetime share pages.
@@ -34,6 +37,12 @@ struct CacheGroup {
   Mask mask;
   Heads heads;
   int layers = 0;
+  bool exact = false;   ///< Keep float32 in every precision.
+  bool pooled = false;  ///< A sequence has one query, and not one for each token.
+
+  [[nodiscard]] MapKind map_kind() const {
+    return kind == CacheKind::scratch ? MapKind::encoder : kind == CacheKind::self ? MapKind::decoder : MapKind::cross;
+  }
 };
 
 /// What the output of a model's task head means.
@@ -44,6 +53,7 @@ enum class Task {
   sequence_labels,  ///< One row of label logits for the pooled input.
   token_labels,     ///< A row of label logits for each token.
   answer_span,      ///< A start and an end logit for each token.
+  values,           ///< One row of numbers for the pooled input.
 };
 
 /// Past this length, some kinds of RoPE give keys that depend on how long the sequence was.
@@ -62,9 +72,15 @@ struct ModelInfo {
   int source_vocabulary = 0;
   int token_types = 0;         ///< 0: type ids are not used.
   std::optional<int> context;  ///< The most tokens in a sequence or a source. Empty if positions have no limit.
+  int input_values = 0;        ///< If it reads numbers and not tokens: how many in a timestep.
+  bool fixed_length = false;   ///< Every input must fill the context.
   std::optional<LengthThreshold> threshold;
   std::vector<CacheGroup> groups;
+  std::vector<AttentionLayers> attention;
   std::size_t weight_bytes = 0;
+
+  /// Then it decodes one token of a sequence in a step, and has no past to reuse.
+  [[nodiscard]] bool has_state() const { return std::ranges::count(groups, CacheKind::state, &CacheGroup::kind) > 0; }
 };
 
 }  // namespace simak

@@ -21,6 +21,8 @@ Buffer Norm::operator()(Backend& ops, Tensor x) const {
 
 Norm NormStyle::load(const Scope& module, int width) const {
   std::vector<float> weight = (module / "weight").vector(width);
+  module.in->anatomy.note("norm", kind == NormKind::rms ? "RMSNorm" : "LayerNorm");
+  module.in->anatomy.count("norms", bias ? 2 * width : width);
   for (float& value : weight) value += weight_offset;
   return {kind, static_cast<float>(epsilon), module.in->upload(weight),
           bias ? module.in->upload((module / "bias").vector(width)) : Buffer{}};

@@ -1,19 +1,76 @@
 #include "nn/pass.h"
 
+#include <algorithm>
+
 #include "nn/rope.h"
 
 namespace simak {
 
+namespace {
+
+/// Captured weights are made for so many at a time.
+constexpr int kCapturedValues = 1 << 20;
+
+/// Rows [first, first + count), which are all in one segment.
+AttentionLayout part_of(const AttentionLayout& layout, int segment, int first, int count) {
+  const auto slice = [](const std::vector<std::int32_t>& values, int from, int end) {
+    return std::vector(values.begin() + from, values.begin() + end);
+  };
+  const auto pages = slice(layout.page_ids, layout.page_start[segment], layout.page_start[segment + 1]);
+  return {{0, count},
+          {0, static_cast<int>(pages.size())},
+          pages,
+          slice(layout.query_pos, first, first + count),
+          slice(layout.key_lo, first, first + count),
+          slice(layout.key_hi, first, first + count)};
+}
+
+}  // namespace
+
 void Pass::store(CacheSlot cache, const QkvSpec& spec, Tensor q, Tensor k, Tensor v) {
-  ops.prepare_qkv(spec, q, k, v, {stores_[cache.group].get(), cache.layer}, batch.groups[cache.group].slots);
+  ops.prepare_qkv(spec, q, k, v, layer_of(cache), batch.groups[cache.group].slots);
 }
 
 Buffer Pass::attend(CacheSlot cache, const AttentionSpec& spec, Tensor q) {
-  auto& plan = plans_[cache.group];
-  if (!plan) plan = ops.plan(batch.groups[cache.group].layout, spec.heads);
-  Buffer y = ops.allocate(q.rows, q.columns);
-  ops.attention(*plan, spec, q, {stores_[cache.group].get(), cache.layer}, y);
+  Buffer y = ops.allocate(q.rows, spec.heads.query * spec.heads.value_dim);
+  attend(cache, spec, q, y);
   return y;
+}
+
+void Pass::attend(CacheSlot cache, const AttentionSpec& spec, Tensor q, Tensor y) {
+  const GroupBatch& group = batch.groups[cache.group];
+  auto& plan = plans_[cache.group];
+  if (!plan) plan = ops.plan(group.layout, spec.heads);
+  ops.attention(*plan, spec, q, layer_of(cache), y);
+  for (const Capture& wanted : group.captures) capture(cache, spec, q, wanted);
+}
+
+// A second pass over these rows alone, so no result depends on whether anything is captured.
+void Pass::capture(CacheSlot cache, const AttentionSpec& spec, Tensor q, const Capture& wanted) {
+  AttentionMap& map = *wanted.map;
+  const auto layer = std::ranges::find(map.layers, cache.depth);
+  if (layer == map.layers.end()) return;
+  const int most = std::max(kCapturedValues / map.keys, 1);
+  for (int first = wanted.first_row, end = first + wanted.rows; first < end; first += most) {
+    const int count = std::min(most, end - first);
+    const AttentionLayout layout = part_of(batch.groups[cache.group].layout, wanted.segment, first, count);
+    const Buffer weights = ops.allocate(count, map.keys);
+    for (std::size_t head = 0; head < map.heads.size(); ++head) {
+      ops.attention_weights(layout, spec, map.heads[head], q.slice_rows(first, count), layer_of(cache), weights);
+      float* rows = map.weights.data() + map.offset(layer - map.layers.begin(), head);
+      std::ranges::copy(ops.download(weights), rows + std::ptrdiff_t{layout.query_pos.front()} * map.keys);
+    }
+  }
+}
+
+Buffer Pass::load_state(CacheSlot cache, int width) {
+  Buffer state = ops.allocate(batch.rows(), width);
+  ops.load_state(*stores_[cache.group], batch.groups[cache.group].previous_pages, state);
+  return state;
+}
+
+void Pass::save_state(CacheSlot cache, Tensor x) {
+  ops.save_state(x, *stores_[cache.group], batch.groups[cache.group].slots);
 }
 
 Tensor Pass::rotation(const Rope& rope) {

@@ -15,6 +15,7 @@ class Rope;
 struct CacheSlot {
   int group = 0;
   int layer = 0;
+  int depth = 0;  ///< Its number among the layers of its `MapKind`.
 };
 
 /// One forward pass: its batch, and what its layers share.
@@ -25,6 +26,10 @@ class Pass {
 
   void store(CacheSlot cache, const QkvSpec& spec, Tensor q, Tensor k, Tensor v);
   Buffer attend(CacheSlot cache, const AttentionSpec& spec, Tensor q);
+  void attend(CacheSlot cache, const AttentionSpec& spec, Tensor q, Tensor y);
+  /// Each row's recurrent state before its token, and each sequence's after this pass.
+  Buffer load_state(CacheSlot cache, int width);
+  void save_state(CacheSlot cache, Tensor x);
   /// Every row's cosines and sines.
   Tensor rotation(const Rope& rope);
 
@@ -32,6 +37,9 @@ class Pass {
   const Batch& batch;
 
  private:
+  [[nodiscard]] KvLayer layer_of(CacheSlot cache) const { return {stores_[cache.group].get(), cache.layer}; }
+  void capture(CacheSlot cache, const AttentionSpec& spec, Tensor q, const Capture& wanted);
+
   std::span<const std::unique_ptr<KvStore>> stores_;
   std::map<int, std::unique_ptr<AttentionPlan>> plans_;
   std::map<const Rope*, Buffer> rotations_;

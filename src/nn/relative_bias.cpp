@@ -29,6 +29,8 @@ Buffer relative_bias(const Scope& module, int heads, int buckets, int max_distan
          buckets, max_distance);
   }
   const std::vector<float> learned = read_all((module / "weight").matrix(buckets, heads));
+  module.in->anatomy.note("positions", "relative bias");
+  module.in->anatomy.count("relative bias", std::ssize(learned));
   const int reach = max_distance + kBiasMargin;
   std::vector<float> table;
   for (int head = 0; head < heads; ++head) {

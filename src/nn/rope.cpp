@@ -174,6 +174,9 @@ std::shared_ptr<const Rope> rope_from(Loader& in, const Config& config, RopeSett
             .with_overrides(fmt::format(R"({{"rope_type": {:?}, "factor": {}}})", scaling->type, scaling->factor));
     extend_context(in.info, config["max_position_embeddings"].count() * scaling->factor);
   }
+  if (const std::string type = settings.type().text("default"); settings.scalable) {
+    in.anatomy.note("positions", type == "default" ? "RoPE" : fmt::format("RoPE, {} scaling", type));
+  }
   return std::make_shared<const Rope>(config, settings, head_dim, in.info);
 }
 

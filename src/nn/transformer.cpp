@@ -37,6 +37,17 @@ std::optional<int> context_of(const Loader& in, const PositionTable& positions) 
   return options.context.value_or(most);
 }
 
+void describe(Anatomy& anatomy, const Stack& stack, bool shares_tokens) {
+  const Weight& tokens = stack.embed.tokens;
+  if (!tokens) return;
+  if (!shares_tokens) anatomy.count("token embeddings", std::int64_t{tokens->outputs} * tokens->inputs);
+  anatomy.note("positions", stack.embed.positions.table ? "learned" : "RoPE");
+  const Residual& last = stack.residuals.back();
+  anatomy.note("norm placement", last.after_sum ? "after each sum"
+                                 : last.after   ? "around each branch"
+                                                : "before each branch");
+}
+
 std::unique_ptr<Model> assemble(Loader& in, Family family, Stack encoder, Stack decoder, TaskHead head) {
   const Embeddings& input = family == Family::encoder_only ? encoder.embed : decoder.embed;
   ModelInfo& info = in.info;
@@ -47,6 +58,8 @@ std::unique_ptr<Model> assemble(Loader& in, Family family, Stack encoder, Stack 
   if (family == Family::encoder_decoder) info.source_vocabulary = encoder.embed.tokens->outputs;
   if (input.types) info.token_types = input.types->outputs;
   info.context = context_of(in, input.positions);
+  describe(in.anatomy, encoder, false);
+  describe(in.anatomy, decoder, decoder.embed.tokens == encoder.embed.tokens);
 
   auto model = std::make_unique<Transformer>(std::move(encoder), std::move(decoder));
   model->info = info;

@@ -14,6 +14,7 @@ struct Heads {
   int query = 0;
   int kv = 0;  ///< Each serves query / kv consecutive query heads.
   int dim = 0;
+  int value_dim = dim;
   bool operator==(const Heads&) const = default;
 };
 
@@ -27,6 +28,8 @@ struct AttentionSpec {
   float softcap = 0;  ///< 0: none.
   /// Optional, [query heads, 2 * reach + 1]: column reach + (key position - query position), clamped to the table.
   Tensor bias;
+  /// Optional, [query heads, dim]: v, for the score v . tanh(q + k) in place of q . k. It needs an `exact` store.
+  Tensor additive;
 };
 
 /// Which keys each row of a batch sees. The rows of a segment are adjacent, and read the same pages.
@@ -46,7 +49,8 @@ struct AttentionPlan {
   virtual ~AttentionPlan() = default;
 };
 
-/// Pages of keys and values for some layers. The bytes inside a page are the backend's business.
+/// Pages of keys and values for some layers, or of recurrent states. The bytes inside a page are the backend's
+/// business.
 class KvStore {
  public:
   virtual ~KvStore() = default;

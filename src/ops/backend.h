@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <numeric>
 #include <span>
 #include <string>
 #include <vector>
@@ -36,7 +37,12 @@ class Backend {
   virtual Buffer upload(std::span<const float> values, int rows) = 0;
   virtual std::vector<float> download(Tensor x) = 0;
   virtual std::shared_ptr<const PackedWeight> pack(const MatrixSource& matrix, PackOptions options) = 0;
-  virtual std::unique_ptr<KvStore> kv_store(int layers, Heads heads) = 0;
+  /// What `pack` would give, but with no values: only its sizes may be used.
+  [[nodiscard]] virtual PackedWeight packed_shape(int rows, int columns, PackOptions options) const = 0;
+  /// An `exact` one keeps float32 in every precision.
+  virtual std::unique_ptr<KvStore> kv_store(int layers, Heads heads, bool exact) = 0;
+  /// Each page holds one row of `width` values.
+  virtual std::unique_ptr<KvStore> state_store(int width) = 0;
 
   /// y = residual + scale * table[ids]. The residual is optional, and may be y.
   virtual void embed(const PackedWeight& table, Ints ids, float scale, Tensor residual, Tensor y) = 0;
@@ -47,17 +53,33 @@ class Backend {
   virtual void gather_rows(Tensor x, Ints rows, Tensor y) = 0;
   /// One row from all of x, whose first row is at position `first_position`.
   virtual void pool(Tensor x, PoolMode mode, int first_position, Tensor y) = 0;
+  /// y = the new h. It may be `step.previous`.
+  virtual void rnn_cell(const CellStep& step, Tensor y) = 0;
+  /// Between rows and the pages of a `state_store`.
+  virtual void load_state(KvStore& store, Ints pages, Tensor y) = 0;
+  virtual void save_state(Tensor x, KvStore& store, Ints pages) = 0;
 
   /// Normalises and rotates q (optional) and k in place, and stores k and v in their slots. A page is filled in
   /// order, and writing its first slot clears it.
   virtual void prepare_qkv(const QkvSpec& spec, Tensor q, Tensor k, Tensor v, KvLayer kv, Ints slots) = 0;
   virtual std::unique_ptr<AttentionPlan> plan(const AttentionLayout& layout, Heads heads) = 0;
   virtual void attention(const AttentionPlan& plan, const AttentionSpec& spec, Tensor q, KvLayer kv, Tensor y) = 0;
+  /// y[row, key] = the weight that `attention` gives that key in one query head.
+  virtual void attention_weights(const AttentionLayout& layout, const AttentionSpec& spec, int head, Tensor q,
+                                 KvLayer kv, Tensor y) = 0;
   /// No copy's source is another's destination.
   virtual void copy_pages(KvStore& store, std::span<const PageCopy> copies) = 0;
 
   /// One selection for each row. It overwrites the logits.
   virtual std::vector<Selected> select(Tensor logits, std::span<const Selection> selections) = 0;
+
+  /// y = x
+  void copy(Tensor x, Tensor y) {
+    std::vector<std::int32_t> rows(x.rows);
+    std::iota(rows.begin(), rows.end(), 0);
+    gather_rows(x, rows, y);
+  }
+  Buffer zeros(int rows, int columns) { return upload(std::vector<float>(std::size_t{1} * rows * columns), rows); }
 };
 
 }  // namespace simak

@@ -11,7 +11,7 @@ namespace simak {
 /// Integers on the host, such as token ids or row numbers.
 using Ints = std::span<const std::int32_t>;
 
-enum class Act { none, relu, gelu_erf, gelu_tanh, silu, tanh, softcap };
+enum class Act { none, relu, gelu_erf, gelu_tanh, silu, tanh, sigmoid, softcap };
 
 /// What `linear` does to its sums: y = residual + scale * gate(act(x W^T + bias)).
 struct Epilogue {
@@ -34,6 +34,20 @@ struct PackedWeight {
   int inputs = 0;
   int outputs = 0;  ///< The width of the result: half of the rows if it is gated.
   std::size_t bytes = 0;
+};
+
+/// A recurrent cell, with its gates in PyTorch's order.
+enum class Cell { elman, gru, lstm };
+
+constexpr int gates_of(Cell cell) { return cell == Cell::lstm ? 4 : cell == Cell::gru ? 3 : 1; }
+
+/// One timestep of a recurrent layer, for each row.
+struct CellStep {
+  Cell cell = Cell::elman;
+  Tensor from_input;  ///< x W_ih^T + b_ih, gate after gate.
+  Tensor from_state;  ///< h W_hh^T + b_hh
+  Tensor previous;    ///< h
+  Tensor memory;      ///< An LSTM's c, which is updated in place.
 };
 
 enum class NormKind {

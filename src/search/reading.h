@@ -23,6 +23,13 @@ class ReadFeatures final : public Search {
   Positions rows_;
 };
 
+/// Nothing but the pass itself, whose attention the job captures.
+class ReadNothing final : public Search {
+ public:
+  using Search::Search;
+  [[nodiscard]] Positions wanted() const override { return {}; }
+};
+
 /// For some rows, the log-probability of the token after each, and of the `top` likeliest tokens.
 class ReadLogprobs final : public Search {
  public:

@@ -12,7 +12,7 @@ struct Engine::State : tasks::Loaded {
 };
 
 Engine::Engine(const std::string& model, const Options& options)
-    : state_(std::make_unique<State>(hub::locate(model, hub::Files::all, hub::Freshness::cached, options.on_download),
+    : state_(std::make_shared<State>(hub::locate(model, hub::Files::all, hub::Freshness::cached, options.on_download),
                                      options)) {}
 
 Engine::Engine(Engine&&) noexcept = default;
@@ -27,6 +27,8 @@ Pending<Classification> Engine::classify(const ClassifyRequest& request) { retur
 Pending<Tagging> Engine::tag(const TagRequest& request) { return tasks::tag(*state_, request); }
 Pending<Answer> Engine::answer(const AnswerRequest& request) { return tasks::answer(*state_, request); }
 Pending<Filling> Engine::fill(const FillRequest& request) { return tasks::fill(*state_, request); }
+Pending<Prediction> Engine::predict(const PredictRequest& request) { return tasks::predict(*state_, request); }
+Pending<Attention> Engine::attention(const AttentionRequest& request) { return tasks::attention(state_, request); }
 
 void Engine::require(std::string_view task) const { state_->require(task); }
 
@@ -65,6 +67,13 @@ Tokenization Tokenizer::tokenize(std::string_view text) const {
   tasks::CodePointCounter code_points(text);
   for (const Token id : result.token_ids) result.tokens.emplace_back(state_->token_of(id));
   for (const text::ByteRange bytes : encoding.offsets) result.offsets.push_back(code_points.of(bytes));
+  return result;
+}
+
+Inspection inspect(const std::string& model, const InspectRequest& request, const DownloadProgress& on_download) {
+  Inspection result;
+  hub::with_headers(model, on_download,
+                    [&](const std::filesystem::path& folder) { result = inspect_folder(folder, request); });
   return result;
 }
 

@@ -1,5 +1,9 @@
 #include "tasks/inputs.h"
 
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
 #include "base/fail.h"
 
 namespace simak::tasks {
@@ -55,10 +59,34 @@ Usage usage_of(const text::Encoding& encoding) {
   return {.prompt_tokens = static_cast<int>(encoding.ids.size()), .truncated_tokens = encoding.truncated};
 }
 
+Tokens timesteps_of(const Loaded& model, const Series& series) {
+  const int width = model.info().input_values;
+  if (series.values.empty()) fail(ErrorCode::bad_request, "the input is empty: it has no values");
+  if (series.width != width || series.values.size() % width != 0) {
+    fail(ErrorCode::bad_request, "the values are {} to a timestep, but this model's input_size is {}", series.width,
+         width);
+  }
+  const std::size_t length = series.values.size() / width;
+  if (!model.info().fixed_length && std::cmp_greater(length, input_limit(model))) {
+    fail(ErrorCode::bad_request, "the input has {} timesteps, but the model takes at most {}; see --context", length,
+         input_limit(model));
+  }
+  const auto invalid = std::ranges::find_if(series.values, [](float value) { return !std::isfinite(value); });
+  if (invalid != series.values.end()) {
+    fail(ErrorCode::bad_request, "timestep {} has a value that is not a finite float32",
+         (invalid - series.values.begin()) / width + 1);
+  }
+  return Tokens(length);
+}
+
 Token decoder_start(const Loaded& model) {
   for (const std::string_view key : {"decoder_start_token_id", "bos_token_id"}) {
     for (const Config* config : {&model.generation, &model.config}) {
-      if ((*config)[key]) return (*config)[key].integer();
+      const Config id = (*config)[key];
+      if (!id) continue;
+      if (id.integer() >= 0 && id.integer() < model.info().vocabulary) return id.integer();
+      fail(ErrorCode::bad_checkpoint, "{} is {}, but the model has ids 0 to {}", id.where(), id.integer(),
+           model.info().vocabulary - 1);
     }
   }
   return model.config["decoder_start_token_id"].integer();

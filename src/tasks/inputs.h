@@ -27,6 +27,9 @@ std::optional<Token> special_id(const Loaded& model, std::string_view role);
 
 Usage usage_of(const text::Encoding& encoding);
 
+/// The tokens that stand for a series' timesteps. Fails unless the model can read it.
+Tokens timesteps_of(const Loaded& model, const Series& series);
+
 /// The token that an encoder-decoder's output starts from.
 Token decoder_start(const Loaded& model);
 

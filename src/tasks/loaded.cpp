@@ -49,11 +49,12 @@ SentenceFiles read_sentence_files(const fs::path& folder, const fs::path& base) 
   return files;
 }
 
-std::vector<std::string> read_language_tags(const text::Tokenizer& tokenizer, const ModelInfo& info) {
+std::vector<std::string> read_language_tags(const Loaded& model) {
+  const ModelInfo& info = model.info();
   std::vector<std::string> tags;
   if (info.architecture != "marian") return tags;
   for (Token id = 0; id < info.source_vocabulary; ++id) {
-    const std::string_view token = tokenizer.token_of(id);
+    const std::string_view token = model.tokenizer->token_of(id);
     if (token.starts_with(">>") && token.ends_with("<<")) tags.emplace_back(token.substr(2, token.size() - 4));
   }
   std::ranges::sort(tags);
@@ -84,7 +85,9 @@ std::vector<std::string> tasks_of(const Loaded& model) {
   add_if(head == Task::token_labels, "tag");
   add_if(head == Task::answer_span, "answer");
   add_if(head == Task::masked_token, "fill");
-  add_if(model.info().family != Family::encoder_decoder && !sentence.pools_into_score, "embed");
+  add_if(model.info().family != Family::encoder_decoder && !sentence.pools_into_score && model.tokenizer, "embed");
+  add_if(head == Task::values, "predict");
+  add_if(!model.info().attention.empty(), "attention");
   return tasks;
 }
 
@@ -96,7 +99,9 @@ std::string_view need_of(std::string_view task) {
   if (task == "tag") return "a token classification head";
   if (task == "answer") return "a question answering head";
   if (task == "fill") return "a masked language model";
-  if (task == "embed") return "an encoder-only or decoder-only model";
+  if (task == "embed") return "an encoder-only or decoder-only model of text";
+  if (task == "predict") return "a recurrent model for regression";
+  if (task == "attention") return "a model that has attention";
   return task == "generate" || task == "score" ? "a decoder with a language model head" : "a task of that name";
 }
 
@@ -104,13 +109,15 @@ std::string_view need_of(std::string_view task) {
 
 Loaded::Loaded(const fs::path& folder, const Options& options) : runner(open_runner(folder, options)) {
   const fs::path base = transformer_folder(folder);
-  tokenizer = std::make_shared<const text::Tokenizer>(base);
-  chat_template = text::ChatTemplate::load(base);
+  if (info().input_values == 0) {
+    chat_template = text::ChatTemplate::load(base);
+    tokenizer = std::make_shared<const text::Tokenizer>(base, chat_template ? chat_template->markup() : "");
+  }
   config = Config::read(base / "config.json");
   generation = exists(base / "generation_config.json") ? Config::read(base / "generation_config.json") : config;
   labels = std::make_shared<const std::vector<std::string>>(read_labels(runner->model(), config));
   sentence = read_sentence_files(folder, base);
-  language_tags = read_language_tags(*tokenizer, info());
+  language_tags = read_language_tags(*this);
   embedding_width = output_width(runner->model().embedding_head, info());
   takes_type_ids = info().token_types > 1 && passes_type_ids(base);
   context_is_chosen = options.context || options.rope_scaling;
@@ -119,8 +126,8 @@ Loaded::Loaded(const fs::path& folder, const Options& options) : runner(open_run
 
 void Loaded::require(std::string_view task) const {
   if (std::ranges::count(tasks, task) > 0) return;
-  fail(ErrorCode::unsupported, "this {} model cannot {}, which needs {}; it can: {}", info().architecture, task,
-       need_of(task), fmt::join(tasks, ", "));
+  fail(ErrorCode::unsupported, "this {} model cannot {}, which needs {}; it can: {}", info().architecture,
+       task == "attention" ? "show attention" : task, need_of(task), fmt::join(tasks, ", "));
 }
 
 }  // namespace simak::tasks

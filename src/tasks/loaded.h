@@ -31,7 +31,7 @@ struct Loaded {
 
   std::unique_ptr<Runner> runner;
   // These two are shared with results, which may outlive the engine.
-  std::shared_ptr<const text::Tokenizer> tokenizer;
+  std::shared_ptr<const text::Tokenizer> tokenizer;        ///< Null if the model reads numbers.
   std::shared_ptr<const std::vector<std::string>> labels;  ///< Of the outputs of a head that gives labels.
 
   std::optional<text::ChatTemplate> chat_template;

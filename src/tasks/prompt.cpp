@@ -44,13 +44,14 @@ void cut_start(const Loaded& model, const GenerateRequest& request, text::Encodi
 
 bool is_chat(const Loaded& model, const GenerateRequest& request) {
   if (request.system || std::holds_alternative<std::vector<Message>>(request.prompt)) return true;
-  return model.chat_template && !request.raw && std::holds_alternative<std::string>(request.prompt);
+  const bool converses = model.chat_template && model.info().family != Family::encoder_only;
+  return converses && !request.raw && std::holds_alternative<std::string>(request.prompt);
 }
 
 text::Encoding encode_prompt(const Loaded& model, const GenerateRequest& request) {
-  const bool has_encoder = model.info().family == Family::encoder_decoder;
   text::EncodeOptions options;
-  if (has_encoder) options.max_tokens = input_limit(model);
+  const bool is_continued = model.info().family == Family::decoder_only;
+  if (!is_continued) options.max_tokens = input_limit(model);
 
   text::Encoding prompt;
   if (is_chat(model, request)) {
@@ -60,7 +61,7 @@ text::Encoding encode_prompt(const Loaded& model, const GenerateRequest& request
     const Input input = text ? Input(*text) : Input(std::get<Tokens>(request.prompt));
     prompt = Translation(model, request.languages).encode_source(input, options, request.truncate);
   }
-  if (!has_encoder) cut_start(model, request, prompt);
+  if (is_continued) cut_start(model, request, prompt);
   return prompt;
 }
 

@@ -15,5 +15,8 @@ Pending<Classification> classify(const Loaded& model, const ClassifyRequest& req
 Pending<Tagging> tag(const Loaded& model, const TagRequest& request);
 Pending<Answer> answer(const Loaded& model, const AnswerRequest& request);
 Pending<Filling> fill(const Loaded& model, const FillRequest& request);
+Pending<Prediction> predict(const Loaded& model, const PredictRequest& request);
+/// Its second pass is submitted when the generation has ended, if the model is still there.
+Pending<Attention> attention(const std::shared_ptr<const Loaded>& model, const AttentionRequest& request);
 
 }  // namespace simak::tasks

@@ -24,7 +24,10 @@ AddedToken AddedToken::read(const Config& token, bool special) {
 void AddedTokens::add(const AddedToken& token, Token id, const Normalizer& normalizer) {
   if (token.content.empty() || vocabulary_.find(token.content) != kNoToken) return;
   vocabulary_.add(token.content, id);
-  if (token.special) special_.insert(id);
+  if (token.special) {
+    special_.insert(id);
+    guarded_.insert(id);
+  }
   AlignedText spelling{token.content};
   if (token.normalized) normalizer.apply(spelling);
   if (spelling.bytes.empty()) return;
@@ -33,6 +36,13 @@ void AddedTokens::add(const AddedToken& token, Token id, const Normalizer& norma
   finder.entries.add(spelling.bytes, static_cast<Token>(entries_.size()));
   finder.first_bytes.set(static_cast<unsigned char>(spelling.bytes[0]));
   entries_.push_back({token, id});
+}
+
+void AddedTokens::guard(std::string_view markup) {
+  for (const auto& [token, id] : entries_) {
+    const bool is_blank = skip_whitespace(token.content, 0) == token.content.size();
+    if (!is_blank && !token.special && markup.find(token.content) != std::string_view::npos) guarded_.insert(id);
+  }
 }
 
 std::vector<AddedTokens::Part> AddedTokens::split(std::string_view text, bool normalized,
@@ -45,7 +55,7 @@ std::vector<AddedTokens::Part> AddedTokens::split(std::string_view text, bool no
     const Entry* found = nullptr;
     ByteRange range{at, at};
     finder.entries.for_each_match(Trie::kRoot, text, at, [&](Token index, std::size_t end) {
-      if (entries_[index].token.special && !allowed({at, end})) return;
+      if (guarded_.contains(entries_[index].id) && !allowed({at, end})) return;
       found = &entries_[index];
       range.end = end;
     });

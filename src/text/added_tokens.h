@@ -15,7 +15,7 @@ namespace simak::text {
 
 struct AddedToken {
   std::string content;
-  bool special = true;      ///< Left out when decoding, and never read from what users wrote.
+  bool special = true;      ///< Left out when decoding.
   bool normalized = false;  ///< Looked for after the normalizer and not before it.
   bool lstrip = false;      ///< Takes in the white space before it.
   bool rstrip = false;      ///< Takes in the white space after it.
@@ -33,11 +33,14 @@ class AddedTokens {
     Token id;
     ByteRange range;
   };
-  /// Whether a special token may be read at this place of the text.
+  /// Whether a guarded token may be read at this place of the text.
   using Allowed = std::function<bool(ByteRange)>;
 
   /// Does nothing if the token is there already.
   void add(const AddedToken& token, Token id, const Normalizer& normalizer);
+
+  /// Guards the tokens that occur in `markup`, other than white space. Special tokens are always guarded.
+  void guard(std::string_view markup);
 
   /// Splits at the `normalized` tokens or at the others: the leftmost first, and of those the longest.
   [[nodiscard]] std::vector<Part> split(std::string_view text, bool normalized, const Allowed& allowed) const;
@@ -46,6 +49,8 @@ class AddedTokens {
   /// As it is looked for and decoded: after the normalizer, if it is `normalized`. Empty if there is none.
   [[nodiscard]] std::string_view spelling(Token id) const { return spellings_[id]; }
   [[nodiscard]] const TokenSet& special() const { return special_; }
+  /// Those that are never read from what users wrote.
+  [[nodiscard]] const TokenSet& guarded() const { return guarded_; }
 
  private:
   struct Entry {
@@ -63,6 +68,7 @@ class AddedTokens {
   Vocabulary vocabulary_{"the list of added tokens"};
   Vocabulary spellings_{vocabulary_.origin()};
   TokenSet special_;
+  TokenSet guarded_;
 };
 
 }  // namespace simak::text

@@ -25,8 +25,10 @@ using jinja::List;
 using jinja::Text;
 using jinja::Value;
 
-/// A template, or why it cannot be used.
-using Parsed = std::variant<jinja::Template, Error>;
+struct Parsed {
+  std::string source;
+  std::variant<jinja::Template, Error> result;  // The template, or why it cannot be used.
+};
 using Templates = std::map<std::string, Parsed>;
 
 /// Templates build special tokens from roles, as in '<|' + role + '|>', so these count as the template's own words.
@@ -37,9 +39,9 @@ constexpr std::array<std::string_view, 9> kRoles = {"system",   "developer", "us
 Parsed parse(std::string_view source, const std::string& where) {
   if (source.starts_with("\uFEFF")) source.remove_prefix(3);
   try {
-    return jinja::Template(source, where);
+    return {std::string(source), jinja::Template(source, where)};
   } catch (const Error& error) {
-    return error;
+    return {{}, error};
   }
 }
 
@@ -172,8 +174,8 @@ struct ChatTemplate::Parts {
       fail(ErrorCode::unsupported, "the model has chat templates such as '{}', but none named 'default'",
            templates.begin()->first);
     }
-    if (const auto* error = std::get_if<Error>(&found->second)) throw Error(*error);
-    return std::get<jinja::Template>(found->second);
+    if (const auto* error = std::get_if<Error>(&found->second.result)) throw Error(*error);
+    return std::get<jinja::Template>(found->second.result);
   }
 };
 
@@ -189,6 +191,12 @@ std::optional<ChatTemplate> ChatTemplate::load(const std::filesystem::path& fold
   if (parts.templates.empty()) return std::nullopt;
   for (const auto& [name, role] : settings.roles) parts.special_tokens[name] = role.token.content;
   return ChatTemplate(std::make_shared<const Parts>(std::move(parts)));
+}
+
+std::string ChatTemplate::markup() const {
+  std::string sources;
+  for (const auto& [name, parsed] : parts_->templates) sources += parsed.source;
+  return sources;
 }
 
 RenderedChat ChatTemplate::render(std::span<const Message> messages, const ChatOptions& options) const {

@@ -33,6 +33,9 @@ class ChatTemplate {
   /// What `apply_chat_template` of `transformers` gives. Encode it without adding special tokens.
   [[nodiscard]] RenderedChat render(std::span<const Message> messages, const ChatOptions& options = {}) const;
 
+  /// The sources of all its templates, end to end.
+  [[nodiscard]] std::string markup() const;
+
  private:
   struct Parts;
   explicit ChatTemplate(std::shared_ptr<const Parts> parts);

@@ -88,7 +88,7 @@ class Encoder {
   void add_normalized_text(AlignedText text) {
     // A template's own special tokens have been cut out by now. Any that the vocabulary finds were written by a user.
     const TokenSet none;
-    const TokenSet& banned = plain_.empty() ? none : pipeline_.added.special();
+    const TokenSet& banned = plain_.empty() ? none : pipeline_.added.guarded();
     const SubwordModel& model = *segmenter_.model;
     const Words words = segmenter_.pre_tokenizer.split(std::move(text));
     std::vector<Subword> subwords;
@@ -135,8 +135,11 @@ Token language_for(const Tokenizer& tokenizer, const Languages& languages, const
 
 }  // namespace
 
-Tokenizer::Tokenizer(const std::filesystem::path& folder)
-    : pipeline_(std::make_unique<const Pipeline>(load_pipeline(folder))) {}
+Tokenizer::Tokenizer(const std::filesystem::path& folder, std::string_view markup) {
+  auto pipeline = std::make_unique<Pipeline>(load_pipeline(folder));
+  pipeline->added.guard(markup);
+  pipeline_ = std::move(pipeline);
+}
 Tokenizer::Tokenizer(Tokenizer&&) noexcept = default;
 Tokenizer::~Tokenizer() = default;
 

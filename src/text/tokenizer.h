@@ -47,7 +47,9 @@ struct Pipeline;
 /// Immutable, so any thread may use it. Text that is not valid UTF-8 is a `bad_request` that names the byte.
 class Tokenizer {
  public:
-  explicit Tokenizer(const std::filesystem::path& folder);
+  /// `markup` is the source of the model's chat templates. An added token in it, such as <think>, is guarded as special
+  /// tokens are: see `EncodeOptions::plain`.
+  explicit Tokenizer(const std::filesystem::path& folder, std::string_view markup = {});
   Tokenizer(Tokenizer&&) noexcept;
   ~Tokenizer();
 

@@ -6,6 +6,7 @@ import pty
 import select
 import shutil
 import subprocess
+import termios
 import time
 
 import pytest
@@ -65,6 +66,10 @@ class Terminal:
         while text.encode() not in self.unread:
             assert select.select([self.master], [], [], max(deadline - time.monotonic(), 0))[0], self.unread
             self.unread += os.read(self.master, 1 << 16).replace(b"\r", b"")
+        # libedit shows the prompt first, and only then stops the terminal's own echo.
+        while text == "\n> " and termios.tcgetattr(self.master)[3] & termios.ECHO:
+            assert time.monotonic() < deadline
+            time.sleep(0.001)
         before, _, self.unread = self.unread.partition(text.encode())
         return before.decode()
 

@@ -15,7 +15,7 @@ namespace simak::test {
 inline constexpr int kFakePage = 4;
 
 /// What the fake model keeps in a slot. Each links to the one before, so a wrong page breaks the chain.
-struct Cell {
+struct Slot {
   int position = -1;
   std::uint64_t previous = 0;
   std::uint64_t state = 0;
@@ -24,10 +24,10 @@ struct Cell {
 struct FakeStore : KvStore {
   [[nodiscard]] std::size_t page_bytes() const override { return kFakePage; }
   void grow(int pages) override { cells.resize(pages * kFakePage); }
-  std::vector<Cell> cells;
+  std::vector<Slot> cells;
 };
 
-/// The CPU's selection and pooling, over small pages of `Cell`s that count as one byte each.
+/// The CPU's selection and pooling, over small pages of `Slot`s that count as one byte each.
 class FakeBackend final : public Backend {
  public:
   [[nodiscard]] DeviceInfo info() const override { return {"fake", 1, kFakePage}; }
@@ -40,22 +40,30 @@ class FakeBackend final : public Backend {
   std::vector<Selected> select(Tensor logits, std::span<const Selection> selections) override {
     return cpu_->select(logits, selections);
   }
-  std::unique_ptr<KvStore> kv_store(int, Heads) override {
+  std::unique_ptr<KvStore> kv_store(int, Heads, bool) override {
     auto store = std::make_unique<FakeStore>();
     stores.push_back(store.get());
     return store;
   }
   void copy_pages(KvStore& store, std::span<const PageCopy> copies) override {
-    std::vector<Cell>& cells = static_cast<FakeStore&>(store).cells;
+    std::vector<Slot>& cells = static_cast<FakeStore&>(store).cells;
     for (const auto [from, to, tokens] : copies) {
       for (const PageCopy& other : copies) EXPECT_NE(other.to, from);
       for (int i = 0; i < kFakePage; ++i)
-        cells.at(to * kFakePage + i) = i < tokens ? cells.at(from * kFakePage + i) : Cell{};
+        cells.at(to * kFakePage + i) = i < tokens ? cells.at(from * kFakePage + i) : Slot{};
     }
   }
 
   MachineLimits measure_limits() override { std::abort(); }
   std::shared_ptr<const PackedWeight> pack(const MatrixSource&, PackOptions) override { std::abort(); }
+  [[nodiscard]] PackedWeight packed_shape(int, int, PackOptions) const override { std::abort(); }
+  std::unique_ptr<KvStore> state_store(int) override { std::abort(); }
+  void rnn_cell(const CellStep&, Tensor) override { std::abort(); }
+  void load_state(KvStore&, Ints, Tensor) override { std::abort(); }
+  void save_state(Tensor, KvStore&, Ints) override { std::abort(); }
+  void attention_weights(const AttentionLayout&, const AttentionSpec&, int, Tensor, KvLayer, Tensor) override {
+    std::abort();
+  }
   void embed(const PackedWeight&, Ints, float, Tensor, Tensor) override { std::abort(); }
   void norm(Tensor, const NormSpec&, Tensor, Tensor) override { std::abort(); }
   void linear(Tensor, const PackedWeight&, const Epilogue&, Tensor) override { std::abort(); }
@@ -110,7 +118,7 @@ class FakeModel final : public Model {
     const int* pages = layout.page_ids.data() + layout.page_start[segment];
     std::uint64_t state = 0;
     for (int lo = layout.key_lo[row], key = lo; key < end; ++key) {
-      const Cell& cell = store.cells.at(pages[key / kFakePage] * kFakePage + key % kFakePage);
+      const Slot& cell = store.cells.at(pages[key / kFakePage] * kFakePage + key % kFakePage);
       require(cell.position == key && (key == lo || cell.previous == state), "a row sees a wrong key");
       state = cell.state;
     }

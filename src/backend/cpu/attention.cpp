@@ -3,31 +3,27 @@
 #include <limits>
 #include <utility>
 
+#include "backend/cpu/pages.h"
+
 namespace simak::cpu {
 namespace {
 
 /// A page is [layer][KV head][the format's bytes for one head].
-struct Pages : KvStore {
-  Pages(const FormatKernels& kernels, int layer_count, Heads shape)
-      : format(kernels), layers(layer_count), heads(shape), head_bytes(kernels.head_page_bytes(shape.dim)) {}
+struct KvPages : Pages {
+  KvPages(const FormatKernels& kernels, int layer_count, Heads shape)
+      : Pages(shape.kv * kernels.head_page_bytes(shape), layer_count), format(kernels), heads(shape) {}
 
-  [[nodiscard]] std::size_t page_bytes() const override { return offset(layers, 0); }
-  void grow(int count) override {
-    while (std::ssize(pages) < count) pages.push_back(slabs.take(page_bytes()));
-  }
-  [[nodiscard]] std::size_t offset(int layer, int head) const {
-    return (static_cast<std::size_t>(layer) * heads.kv + head) * head_bytes;
-  }
-  [[nodiscard]] std::byte* head_page(int page, int layer, int head) const {
-    return pages[page].get() + offset(layer, head);
+  [[nodiscard]] std::size_t head_offset(int head) const { return head * head_bytes; }
+  void copy(const PageCopy& what, int layer) const override {
+    for (int head = 0; head < heads.kv; ++head) {
+      format.copy_kv(at(what.from, layer) + head_offset(head), at(what.to, layer) + head_offset(head), heads,
+                     what.tokens);
+    }
   }
 
   const FormatKernels& format;
-  int layers;
   Heads heads;
-  std::size_t head_bytes;
-  Slabs slabs;
-  std::vector<Memory> pages;
+  std::size_t head_bytes = layer_bytes / heads.kv;
 };
 
 struct Piece {
@@ -61,14 +57,50 @@ void split_by_block(Plan& plan) {
   }
 }
 
+/// Runs a kernel on each of some pieces of a plan, whose KV heads are counted from `first_head`.
+void run_pieces(Workers& workers, const Plan& plan, const std::vector<Piece>& pieces,
+                void (*kernel)(const AttentionTask&), const AttentionTask& shared, KvLayer kv, int first_head = 0) {
+  const auto& store = static_cast<const KvPages&>(*kv.store);
+  const AttentionLayout& layout = *plan.layout;
+  if (plan.pages.empty()) {
+    for (const int page : layout.page_ids) plan.pages.push_back(page < 0 ? nullptr : store.at(page));
+  }
+  const std::size_t partial_floats = store.format.partial_floats(store.heads);
+  const std::size_t scratch_bytes = store.format.attention_scratch(store.heads);
+  auto* partials = reinterpret_cast<float*>(workers.shared.at_least(sizeof(float) * partial_floats * plan.partials));
+  workers.pool.run(static_cast<int>(pieces.size()), [&](int index, int thread) {
+    const Piece& piece = pieces[index];
+    const int start = layout.row_start[piece.segment];
+    kernel({
+        .spec = shared.spec,
+        .q = shared.q.slice_rows(start, shared.q.rows - start),
+        .y = shared.y.slice_rows(start, shared.y.rows - start),
+        .query_pos = &layout.query_pos[start],
+        .key_lo = &layout.key_lo[start],
+        .key_hi = &layout.key_hi[start],
+        .pages = plan.pages.data() + layout.page_start[piece.segment],
+        .page_offset = kv.layer * store.layer_bytes + store.head_offset(first_head + piece.kv_head),
+        .kv_head = piece.kv_head,
+        .first_query = piece.first_query,
+        .queries = piece.queries,
+        .first_block = piece.first_block,
+        .end_block = piece.end_block,
+        .partials = piece.partial < 0 ? nullptr : partials + piece.partial * partial_floats,
+        .scratch = workers.own[thread].at_least(scratch_bytes),
+    });
+  });
+}
+
+const FormatKernels& format_of(KvLayer kv) { return static_cast<const KvPages&>(*kv.store).format; }
+
 }  // namespace
 
 std::unique_ptr<KvStore> make_kv_store(const FormatKernels& format, int layers, Heads heads) {
-  return std::make_unique<Pages>(format, layers, heads);
+  return std::make_unique<KvPages>(format, layers, heads);
 }
 
 void prepare_qkv(Workers& workers, const QkvSpec& spec, Tensor q, Tensor k, Tensor v, KvLayer kv, Ints slots) {
-  const auto& store = static_cast<const Pages&>(*kv.store);
+  const auto& store = static_cast<const KvPages&>(*kv.store);
   const Heads heads = spec.heads;
   const int group = heads.query / heads.kv;
   const auto prepare = [&](float* head, const std::optional<NormSpec>& norm, int row) {
@@ -90,20 +122,9 @@ void prepare_qkv(Workers& workers, const QkvSpec& spec, Tensor q, Tensor k, Tens
       for (int i = 0; q && i < group; ++i) prepare(q.row(row) + (head * group + i) * heads.dim, spec.query_norm, row);
       float* key = k.row(row) + head * heads.dim;
       prepare(key, spec.key_norm, row);
-      store.format.store_kv(key, v.row(row) + head * heads.dim, heads.dim,
-                            store.head_page(slots[row] / kPageTokens, kv.layer, head), slots[row] % kPageTokens);
-    }
-  });
-}
-
-void copy_pages(Workers& workers, KvStore& store, std::span<const PageCopy> copies) {
-  const auto& pages = static_cast<const Pages&>(store);
-  workers.pool.run(static_cast<int>(copies.size()) * pages.layers, [&](int task, int /*thread*/) {
-    const PageCopy& copy = copies[task / pages.layers];
-    const int layer = task % pages.layers;
-    for (int head = 0; head < pages.heads.kv; ++head) {
-      pages.format.copy_kv(pages.head_page(copy.from, layer, head), pages.head_page(copy.to, layer, head),
-                           pages.heads.dim, copy.tokens);
+      store.format.store_kv(key, v.row(row) + head * heads.value_dim, heads,
+                            store.at(slots[row] / kPageTokens, kv.layer) + store.head_offset(head),
+                            slots[row] % kPageTokens);
     }
   });
 }
@@ -134,40 +155,21 @@ std::unique_ptr<AttentionPlan> plan_attention(const AttentionLayout& layout, Hea
 
 void attention(Workers& workers, const AttentionPlan& plan, const AttentionSpec& spec, Tensor q, KvLayer kv, Tensor y) {
   const auto& work = static_cast<const Plan&>(plan);
-  const auto& store = static_cast<const Pages&>(*kv.store);
-  const AttentionLayout& layout = *work.layout;
-  if (work.pages.empty()) {
-    for (const int page : layout.page_ids) work.pages.push_back(page < 0 ? nullptr : store.pages[page].get());
-  }
-  const std::size_t partial_floats = store.format.partial_floats(spec.heads.dim);
-  const std::size_t scratch_bytes = store.format.attention_scratch(spec.heads.dim);
-  auto* partials = reinterpret_cast<float*>(workers.shared.at_least(sizeof(float) * partial_floats * work.partials));
+  run_pieces(workers, work, work.pieces, format_of(kv).attend, {&spec, q, y}, kv);
+  run_pieces(workers, work, work.merges, format_of(kv).merge_partials, {&spec, q, y}, kv);
+}
 
-  const auto run = [&](const std::vector<Piece>& pieces, void (*kernel)(const AttentionTask&)) {
-    workers.pool.run(static_cast<int>(pieces.size()), [&](int index, int thread) {
-      const Piece& piece = pieces[index];
-      const int start = layout.row_start[piece.segment];
-      kernel({
-          .spec = &spec,
-          .q = q.slice_rows(start, q.rows - start),
-          .y = y.slice_rows(start, y.rows - start),
-          .query_pos = &layout.query_pos[start],
-          .key_lo = &layout.key_lo[start],
-          .key_hi = &layout.key_hi[start],
-          .pages = work.pages.data() + layout.page_start[piece.segment],
-          .page_offset = store.offset(kv.layer, piece.kv_head),
-          .kv_head = piece.kv_head,
-          .first_query = piece.first_query,
-          .queries = piece.queries,
-          .first_block = piece.first_block,
-          .end_block = piece.end_block,
-          .partials = piece.partial < 0 ? nullptr : partials + piece.partial * partial_floats,
-          .scratch = workers.own[thread].at_least(scratch_bytes),
-      });
-    });
-  };
-  run(work.pieces, store.format.attend);
-  run(work.merges, store.format.merge_partials);
+void attention_weights(Workers& workers, const AttentionLayout& layout, const AttentionSpec& spec, int head, Tensor q,
+                       KvLayer kv, Tensor y) {
+  AttentionSpec alone = spec;
+  alone.heads.query = alone.heads.kv = 1;
+  if (spec.bias) alone.bias = spec.bias.slice_rows(head, 1);
+  if (spec.additive) alone.additive = spec.additive.slice_rows(head, 1);
+  const auto plan = plan_attention(layout, alone.heads, 1);  // As for one thread, so that a row's keys stay together.
+  const auto& work = static_cast<const Plan&>(*plan);
+  run_pieces(workers, work, work.pieces, format_of(kv).write_weights,
+             {&alone, q.slice_columns(head * spec.heads.dim, spec.heads.dim), y}, kv,
+             head / (spec.heads.query / spec.heads.kv));
 }
 
 }  // namespace simak::cpu

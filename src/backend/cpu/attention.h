@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <span>
 
 #include "backend/cpu/workers.h"
 
@@ -9,9 +8,10 @@ namespace simak::cpu {
 
 std::unique_ptr<KvStore> make_kv_store(const FormatKernels& format, int layers, Heads heads);
 void prepare_qkv(Workers& workers, const QkvSpec& spec, Tensor q, Tensor k, Tensor v, KvLayer kv, Ints slots);
-void copy_pages(Workers& workers, KvStore& store, std::span<const PageCopy> copies);
 
 std::unique_ptr<AttentionPlan> plan_attention(const AttentionLayout& layout, Heads heads, int threads);
 void attention(Workers& workers, const AttentionPlan& plan, const AttentionSpec& spec, Tensor q, KvLayer kv, Tensor y);
+void attention_weights(Workers& workers, const AttentionLayout& layout, const AttentionSpec& spec, int head, Tensor q,
+                       KvLayer kv, Tensor y);
 
 }  // namespace simak::cpu

@@ -8,6 +8,7 @@
 #include "backend/cpu/attention.h"
 #include "backend/cpu/linear.h"
 #include "backend/cpu/machine_limits.h"
+#include "backend/cpu/pages.h"
 #include "backend/cpu/select.h"
 #include "base/machine.h"
 
@@ -56,10 +57,18 @@ class CpuBackend final : public Backend {
   }
 
   std::shared_ptr<const PackedWeight> pack(const MatrixSource& matrix, PackOptions options) override {
-    return cpu::pack(workers_, weights_, options.exact ? workers_.kernels.f32 : format_, matrix, options.gated);
+    return cpu::pack(workers_, weights_, format(options.exact), matrix, options.gated);
   }
 
-  std::unique_ptr<KvStore> kv_store(int layers, Heads heads) override { return make_kv_store(format_, layers, heads); }
+  [[nodiscard]] PackedWeight packed_shape(int rows, int columns, PackOptions options) const override {
+    return cpu::packed_shape(format(options.exact), rows, columns, options.gated);
+  }
+
+  std::unique_ptr<KvStore> kv_store(int layers, Heads heads, bool exact) override {
+    return make_kv_store(format(exact), layers, heads);
+  }
+
+  std::unique_ptr<KvStore> state_store(int width) override { return std::make_unique<Pages>(sizeof(float) * width); }
 
   void embed(const PackedWeight& table, Ints ids, float scale, Tensor residual, Tensor y) override {
     cpu::embed(workers_, table, ids, scale, residual, y);
@@ -100,6 +109,23 @@ class CpuBackend final : public Backend {
     for (int i = 0; i < x.columns; ++i) y.data[i] /= divisor;
   }
 
+  void rnn_cell(const CellStep& step, Tensor y) override {
+    workers_.for_each(y.rows, std::int64_t{step.from_input.columns} * 4,
+                      [&](int row, int /*thread*/) { workers_.kernels.rnn_cell(step, row, y.row(row)); });
+  }
+
+  void load_state(KvStore& store, Ints pages, Tensor y) override {
+    workers_.for_each(y.rows, y.columns, [&](int row, int /*thread*/) {
+      std::memcpy(y.row(row), static_cast<Pages&>(store).at(pages[row]), store.page_bytes());
+    });
+  }
+
+  void save_state(Tensor x, KvStore& store, Ints pages) override {
+    workers_.for_each(x.rows, x.columns, [&](int row, int /*thread*/) {
+      std::memcpy(static_cast<Pages&>(store).at(pages[row]), x.row(row), store.page_bytes());
+    });
+  }
+
   void prepare_qkv(const QkvSpec& spec, Tensor q, Tensor k, Tensor v, KvLayer kv, Ints slots) override {
     cpu::prepare_qkv(workers_, spec, q, k, v, kv, slots);
   }
@@ -112,8 +138,15 @@ class CpuBackend final : public Backend {
     cpu::attention(workers_, plan, spec, q, kv, y);
   }
 
+  void attention_weights(const AttentionLayout& layout, const AttentionSpec& spec, int head, Tensor q, KvLayer kv,
+                         Tensor y) override {
+    cpu::attention_weights(workers_, layout, spec, head, q, kv, y);
+  }
+
   void copy_pages(KvStore& store, std::span<const PageCopy> copies) override {
-    cpu::copy_pages(workers_, store, copies);
+    const auto& pages = static_cast<const Pages&>(store);
+    workers_.pool.run(static_cast<int>(copies.size()) * pages.layers,
+                      [&](int task, int /*thread*/) { pages.copy(copies[task / pages.layers], task % pages.layers); });
   }
 
   std::vector<Selected> select(Tensor logits, std::span<const Selection> selections) override {
@@ -125,6 +158,8 @@ class CpuBackend final : public Backend {
   }
 
  private:
+  [[nodiscard]] const FormatKernels& format(bool exact) const { return exact ? workers_.kernels.f32 : format_; }
+
   Workers workers_;
   const FormatKernels& format_;
   Slabs weights_;

@@ -78,14 +78,16 @@ struct FormatKernels {
   /// Runs the micro-kernel on operands in the first-level cache, and returns how many flops that was.
   double (*exercise)(int repeats);
 
-  std::size_t (*head_page_bytes)(int dim);
-  void (*store_kv)(const float* key, const float* value, int dim, std::byte* head_page, int slot);
-  void (*copy_kv)(const std::byte* from, std::byte* to, int dim, int tokens);
-  std::size_t (*attention_scratch)(int dim);
-  int (*partial_floats)(int dim);
+  std::size_t (*head_page_bytes)(Heads heads);
+  void (*store_kv)(const float* key, const float* value, Heads heads, std::byte* head_page, int slot);
+  void (*copy_kv)(const std::byte* from, std::byte* to, Heads heads, int tokens);
+  std::size_t (*attention_scratch)(Heads heads);
+  int (*partial_floats)(Heads heads);
   void (*attend)(const AttentionTask& task);
   /// Finishes a task whose blocks were done apart. `partials` has theirs, one after the other.
   void (*merge_partials)(const AttentionTask& task);
+  /// For one head: fills each row of `y` with its keys' weights.
+  void (*write_weights)(const AttentionTask& task);
 };
 
 struct Kernels {
@@ -95,6 +97,7 @@ struct Kernels {
 
   void (*norm)(const float* x, int count, const NormSpec& spec, const float* residual, float* y);
   void (*rotate)(float* x, const float* rotation, int half);
+  void (*rnn_cell)(const CellStep& step, int row, float* y);
   /// NaN if any value is NaN.
   float (*maximum)(const float* x, int count);
   /// The sum of exp((x - peak) / temperature).

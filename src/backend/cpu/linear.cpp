@@ -17,7 +17,19 @@ struct Panels : PackedWeight {
   [[nodiscard]] WeightView view() const { return {memory.get(), inputs, count}; }
 };
 
+int panels_for(const FormatKernels& format, int outputs, bool gated) {
+  return (gated ? 2 : 1) * ceil_div(outputs, format.panel_columns);
+}
+
 }  // namespace
+
+PackedWeight packed_shape(const FormatKernels& format, int rows, int columns, bool gated) {
+  PackedWeight shape;
+  shape.inputs = columns;
+  shape.outputs = gated ? rows / 2 : rows;
+  shape.bytes = format.weight_bytes(columns, panels_for(format, shape.outputs, gated));
+  return shape;
+}
 
 std::shared_ptr<const PackedWeight> pack(Workers& workers, Slabs& slabs, const FormatKernels& format,
                                          const MatrixSource& matrix, bool gated) {
@@ -25,12 +37,10 @@ std::shared_ptr<const PackedWeight> pack(Workers& workers, Slabs& slabs, const F
   const int width = format.panel_columns;
   const int depth = matrix.columns;
   auto packed = std::make_shared<Panels>();
-  packed->inputs = depth;
-  packed->outputs = matrix.rows / span;
+  static_cast<PackedWeight&>(*packed) = packed_shape(format, matrix.rows, depth, gated);
   packed->format = &format;
   packed->gated = gated;
-  packed->count = span * ceil_div(packed->outputs, width);
-  packed->bytes = format.weight_bytes(depth, packed->count);
+  packed->count = panels_for(format, packed->outputs, gated);
   packed->memory = slabs.take(packed->bytes);
 
   workers.pool.run(packed->count, [&](int panel, int thread) {

@@ -7,6 +7,7 @@
 
 namespace simak::cpu {
 
+PackedWeight packed_shape(const FormatKernels& format, int rows, int columns, bool gated);
 std::shared_ptr<const PackedWeight> pack(Workers& workers, Slabs& slabs, const FormatKernels& format,
                                          const MatrixSource& matrix, bool gated);
 void embed(Workers& workers, const PackedWeight& table, Ints ids, float scale, Tensor residual, Tensor y);

@@ -24,7 +24,8 @@ auto read_json(const std::filesystem::path& path, const Read& read) {
   dom::parser parser;
   dom::element root;
   if (const auto error = parser.parse(text).get(root)) {
-    fail(ErrorCode::bad_checkpoint, "{} is not valid JSON: {}", path.string(), simdjson::error_message(error));
+    fail(ErrorCode::bad_checkpoint, "{} is not valid JSON, and may be cut short ({})", path.string(),
+         simdjson::error_message(error));
   }
   try {
     return read(dom::object(root));
@@ -110,6 +111,11 @@ std::unique_ptr<SubwordModel> read_model(dom::object lists, const Config& model,
   const std::string type = model["type"].text(evident);
   if (type == "BPE") return read_bpe(lists, model, origin);
   if (type == "WordPiece") return read_wordpiece(lists, model, origin);
+  if (type == "WordLevel") {
+    Vocabulary vocabulary = read_vocabulary(lists["vocab"], origin);
+    const Token unknown = vocabulary.require(model["unk_token"].text());
+    return make_word_level(std::move(vocabulary), unknown);
+  }
   if (type == "Unigram") return read_unigram(lists["vocab"], model, origin);
   fail(ErrorCode::unsupported, "{} is a {} model, which simak does not support", model.where(), type);
 }

@@ -60,6 +60,9 @@ struct WordPieceOptions {
 };
 std::unique_ptr<SubwordModel> make_wordpiece(Vocabulary vocabulary, WordPieceOptions options);
 
+/// Each word is one token.
+std::unique_ptr<SubwordModel> make_word_level(Vocabulary vocabulary, Token unknown);
+
 struct UnigramOptions {
   Token unknown = kNoToken;
   /// SentencePiece sums scores in float and `tokenizers` in double, so they break near-ties differently.

@@ -86,7 +86,7 @@ class Paged {
         page_(backend.info().page_tokens),
         tables_(problem.segments.size()),
         written_(problem.segments.size()),
-        store_(backend.kv_store(2, problem.spec.heads)) {
+        store_(backend.kv_store(2, problem.spec.heads, false)) {
     int pages = 1;
     for (const Segment& s : problem.segments) pages += ceil_div(s.keys, page_);
     store_->grow(pages);
@@ -311,7 +311,7 @@ TEST_P(Attention, PrepareNormalisesRotatesAndStores) {
     };
 
     const int pages = ceil_div(kRows, three->info().page_tokens);
-    const auto store = three->kv_store(1, spec.heads);
+    const auto store = three->kv_store(1, spec.heads, false);
     store->grow(pages);
     std::vector<std::int32_t> slots(kRows);
     std::iota(slots.begin(), slots.end(), 0);

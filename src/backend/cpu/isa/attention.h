@@ -1,6 +1,10 @@
 #pragma once
 
+#include <type_traits>
+
+#include "backend/cpu/isa/additive.h"
 #include "backend/cpu/isa/kv_page.h"
+#include "backend/cpu/isa/rows.h"
 
 namespace simak::cpu {
 namespace {
@@ -20,11 +24,11 @@ class FlashAttention {
 
  public:
   /// A partial is the padded head, then the peak, then the sum of weights (zero while it is empty).
-  static int partial_floats(int dim) { return round_up(dim, kPanel) + 16; }
+  static int partial_floats(Heads heads) { return round_up(heads.value_dim, kPanel) + 16; }
 
-  static std::size_t scratch_bytes(int dim) {
-    return sizeof(Block) * (kTaskQueries * ceil_div(dim, Format::kBlock) + kRows) +
-           sizeof(float) * (kRows * kScoreStride + (kTaskQueries + kRows) * partial_floats(dim));
+  static std::size_t scratch_bytes(Heads heads) {
+    return sizeof(Block) * (kTaskQueries * ceil_div(heads.dim, Format::kBlock) + kRows) +
+           sizeof(float) * (kRows * kScoreStride + (kTaskQueries + kRows) * partial_floats(heads));
   }
 
   static void attend(const AttentionTask& task) {
@@ -52,6 +56,18 @@ class FlashAttention {
     self.write_output();
   }
 
+  static void write_weights(const AttentionTask& task) {
+    [[maybe_unused]] const typename Format::Session session;
+    FlashAttention self(task);
+    self.encode_queries();
+    for (int block = task.first_block; block < task.end_block; ++block) {
+      for (int first = 0; first < task.queries; first += kRows) {
+        self.write_scores(first, std::min(+kRows, task.queries - first), block);
+      }
+    }
+    for (int i = 0; i < task.queries; ++i) self.normalize_row(self.row_[i]);
+  }
+
  private:
   struct Keys {
     int lo, hi;
@@ -60,8 +76,9 @@ class FlashAttention {
   explicit FlashAttention(const AttentionTask& task)
       : task_(task),
         dim_(task.spec->heads.dim),
-        peak_at_(round_up(dim_, kPanel)),
-        stride_(partial_floats(dim_)),
+        value_dim_(task.spec->heads.value_dim),
+        peak_at_(round_up(value_dim_, kPanel)),
+        stride_(partial_floats(task.spec->heads)),
         queries_(reinterpret_cast<Block*>(task.scratch)),
         weights_(queries_ + kTaskQueries * ceil_div(dim_, Format::kBlock)),
         scores_(reinterpret_cast<float*>(weights_ + kRows)),
@@ -100,19 +117,26 @@ class FlashAttention {
     return totals;
   }
 
-  void attend_tile(int first, int count, int block, float* totals) {
+  /// Leaves a tile's finished scores in `scores_`, and returns the keys that they are of.
+  HWY_INLINE Keys score_tile(int first, int count, int block) {
     Keys any{(block + 1) * kBlockKeys, 0};
     for (int i = first; i < first + count; ++i) {
       if (const Keys keys = visible(i, block); keys.lo < keys.hi) {
         any = {std::min(any.lo, keys.lo), std::max(any.hi, keys.hi)};
       }
     }
-    if (any.lo >= any.hi) return;
+    if (any.lo >= any.hi) return any;
     any.lo -= any.lo % kPageTokens;  // Buffers start here. Whole pages keep each key in the same vector lane.
 
-    score(first, count, any);
+    task_.spec->additive ? score_additive(first, count, any) : score(first, count, any);
     // Each stage ends in a reduction. Going through all rows in turn lets the processor overlap their latencies.
     for (int i = 0; i < count; ++i) find_peak(first + i, i, visible(first + i, block), any);
+    return any;
+  }
+
+  void attend_tile(int first, int count, int block, float* totals) {
+    const Keys any = score_tile(first, count, block);
+    if (any.lo >= any.hi) return;
     for (int i = 0; i < count; ++i) weigh(i, any);
     for (int i = 0; i < count; ++i) {
       narrow_all<Format>(scores_ + i * kScoreStride, round_up(any.hi - any.lo, 2 * kLanes),
@@ -120,6 +144,42 @@ class FlashAttention {
     }
     sum_values(count, any, block);
     for (int i = 0; i < count; ++i) merge(partials_ + i * stride_, totals + i * stride_);
+  }
+
+  void write_scores(int first, int count, int block) {
+    const Keys any = score_tile(first, count, block);
+    for (int i = 0; i < count; ++i) {
+      const Keys own = visible(first + i, block);
+      if (own.lo >= own.hi) continue;
+      std::memcpy(task_.y.row(row_[first + i]) + own.lo, scores_ + i * kScoreStride + (own.lo - any.lo),
+                  sizeof(float) * (own.hi - own.lo));
+    }
+  }
+
+  /// Turns the scores that a row of y has for its visible keys into weights for all keys.
+  void normalize_row(int row) const {
+    const int lo = task_.key_lo[row];
+    const int count = std::max(task_.key_hi[row] - lo, 0);
+    float* y = task_.y.row(row);
+    const float peak = RowKernels::maximum(y + lo, count);
+    const float sum = RowKernels::sum_exp(y + lo, count, peak, kLog2E);
+    for_vectors(count, [&](int i, auto lanes) {
+      lanes.put(softmax_weight(lanes.get(y + lo + i) - splat(peak)) / splat(sum), y + lo + i);
+    });
+    std::memset(y, 0, sizeof(float) * lo);
+    std::memset(y + lo + count, 0, sizeof(float) * (task_.y.columns - lo - count));
+  }
+
+  void score_additive([[maybe_unused]] int first, [[maybe_unused]] int count, [[maybe_unused]] Keys keys) {
+    if constexpr (std::is_same_v<Format, Float32>) {
+      for (int key = keys.lo; key < keys.hi; key += kPanel) {
+        for (int i = first; i < first + count; ++i) {
+          additive_scores(task_.spec->additive.row(head_[i]), task_.q.row(row_[i]) + head_[i] * dim_,
+                          Page::key_column(page_of(key), dim_, key % kPageTokens), std::min(kPanel, keys.hi - key),
+                          task_.spec->scale * kLog2E, scores_ + (i - first) * kScoreStride + (key - keys.lo));
+        }
+      }
+    }
   }
 
   void score(int first, int count, Keys keys) {
@@ -217,7 +277,7 @@ class FlashAttention {
   void sum_values(int count, Keys keys, int block) {
     const int next = (block + 1) * kBlockKeys;
     const int end = task_.key_hi[row_[0]];
-    for (int panel = 0; panel * kPanel < dim_; ++panel) {
+    for (int panel = 0; panel * kPanel < value_dim_; ++panel) {
       const Word* parts[kBlockKeys / kPageTokens];
       for (int key = keys.lo, i = 0; key < keys.hi; key += kPageTokens) {
         parts[i++] = reinterpret_cast<const Word*>(page_of(key) + Page::values_at(dim_, panel));
@@ -255,8 +315,8 @@ class FlashAttention {
     for (int i = 0; i < task_.queries; ++i) {
       const float* total = totals_ + i * stride_;
       const float weight = total[peak_at_ + 1];
-      float* y = task_.y.row(row_[i]) + head_[i] * dim_;
-      for_vectors(dim_, [&](int j, auto lanes) {
+      float* y = task_.y.row(row_[i]) + head_[i] * value_dim_;
+      for_vectors(value_dim_, [&](int j, auto lanes) {
         lanes.put(weight == 0 ? zeros() : load(total + j) * splat(1 / weight), y + j);
       });
     }
@@ -264,6 +324,7 @@ class FlashAttention {
 
   const AttentionTask& task_;
   const int dim_;
+  const int value_dim_;
   const int peak_at_;
   const int stride_;      // Of partials.
   Block* const queries_;  // [depth block][kTaskQueries]

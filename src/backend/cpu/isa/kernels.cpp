@@ -36,6 +36,7 @@ constexpr FormatKernels kFormat{
     .partial_floats = FlashAttention<Format>::partial_floats,
     .attend = FlashAttention<Format>::attend,
     .merge_partials = FlashAttention<Format>::merge_partials,
+    .write_weights = FlashAttention<Format>::write_weights,
 };
 
 }  // namespace
@@ -47,6 +48,7 @@ extern constexpr Kernels SIMAK_KERNELS{
     .half = kFormat<Half>,
     .norm = RowKernels::norm,
     .rotate = RowKernels::rotate,
+    .rnn_cell = RowKernels::rnn_cell,
     .maximum = RowKernels::maximum,
     .sum_exp = RowKernels::sum_exp,
     .subtract = RowKernels::subtract,

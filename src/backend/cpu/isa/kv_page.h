@@ -30,11 +30,14 @@ struct KvPage {
   }
   static std::size_t scales_at(int dim) { return keys_at(dim, kPageTokens); }
   static std::size_t values_at(int dim, int panel) { return scales_at(dim) + kScaleBytes + panel * kValuePanelBytes; }
-  static std::size_t bytes(int dim) { return round_up<std::size_t>(values_at(dim, ceil_div(dim, kPanel)), 64); }
+  static std::size_t bytes(Heads heads) {
+    return round_up<std::size_t>(values_at(heads.dim, ceil_div(heads.value_dim, kPanel)), 64);
+  }
 
-  static void store_kv(const float* key, const float* value, int dim, std::byte* page, int slot) {
+  static void store_kv(const float* key, const float* value, Heads heads, std::byte* page, int slot) {
+    const int dim = heads.dim;
     if (slot == 0) {
-      std::memset(page + scales_at(dim), 0, (Format::kScaled ? values_at(dim, 0) : bytes(dim)) - scales_at(dim));
+      std::memset(page + scales_at(dim), 0, (Format::kScaled ? values_at(dim, 0) : bytes(heads)) - scales_at(dim));
     }
     [[maybe_unused]] const float key_scale = key_column(page, dim, slot).pack(key);
 
@@ -42,7 +45,7 @@ struct KvPage {
     if constexpr (Format::kScaled) {
       Floats peak = zeros();
       Floats poison = zeros();  // Zero, or NaN if a value is not finite.
-      for_vectors(dim, [&](int i, auto lanes) {
+      for_vectors(heads.value_dim, [&](int i, auto lanes) {
         peak = hn::Max(peak, hn::Abs(lanes.get(value + i)));
         poison = hn::MulAdd(lanes.get(value + i), zeros(), poison);
       });
@@ -51,23 +54,24 @@ struct KvPage {
       reinterpret_cast<float*>(page + scales_at(dim))[slot] = step;
       factor = 1 / step;
     }
-    for (int panel = 0; panel * kPanel < dim; ++panel) {
+    for (int panel = 0; panel * kPanel < heads.value_dim; ++panel) {
       alignas(64) Word words[kPanel + Format::kStep] = {};
-      narrow_all<Format>(value + panel * kPanel, std::min(kPanel, dim - panel * kPanel), factor, words);
+      narrow_all<Format>(value + panel * kPanel, std::min(kPanel, heads.value_dim - panel * kPanel), factor, words);
       place(words, reinterpret_cast<Word*>(page + values_at(dim, panel)) + slot / Format::kPack * kPanel, slot);
     }
   }
 
-  static void copy_kv(const std::byte* from, std::byte* to, int dim, int tokens) {
+  static void copy_kv(const std::byte* from, std::byte* to, Heads heads, int tokens) {
+    const int dim = heads.dim;
     const auto copy = [&](std::size_t at, std::size_t count) { std::memcpy(to + at, from + at, count); };
     copy(0, keys_at(dim, round_up(tokens, kPanel)));
     if constexpr (Format::kScaled) {  // Any integer is finite, so the unused ones need not be copied.
       copy(scales_at(dim), kScaleBytes);
-      for (int panel = 0; panel * kPanel < dim; ++panel) {
+      for (int panel = 0; panel * kPanel < heads.value_dim; ++panel) {
         copy(values_at(dim, panel), ceil_div(tokens, Format::kPack) * kPanel * sizeof(Word));
       }
     } else {
-      copy(scales_at(dim), bytes(dim) - scales_at(dim));
+      copy(scales_at(dim), bytes(heads) - scales_at(dim));
     }
   }
 

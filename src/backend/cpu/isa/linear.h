@@ -81,6 +81,8 @@ struct LinearKernels {
         return finish<Act::silu>(task);
       case Act::tanh:
         return finish<Act::tanh>(task);
+      case Act::sigmoid:
+        return finish<Act::sigmoid>(task);
       case Act::softcap:
         return finish<Act::softcap>(task);
     }

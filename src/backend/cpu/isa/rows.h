@@ -38,6 +38,35 @@ struct RowKernels {
     });
   }
 
+  static void rnn_cell(const CellStep& step, int row, float* y) {
+    const int width = step.previous.columns;
+    const float* input = step.from_input.row(row);
+    const float* state = step.from_state.row(row);
+    const auto gate = [=](int index, int i, auto lanes) {
+      return lanes.get(input + index * width + i) + lanes.get(state + index * width + i);
+    };
+    if (step.cell == Cell::elman) {
+      for_vectors(width, [&](int i, auto lanes) { lanes.put(tanh_of(gate(0, i, lanes)), y + i); });
+    } else if (step.cell == Cell::gru) {
+      const float* previous = step.previous.row(row);
+      for_vectors(width, [&](int i, auto lanes) {
+        const Floats reset = sigmoid_of(gate(0, i, lanes));
+        const Floats update = sigmoid_of(gate(1, i, lanes));
+        const Floats fresh =
+            tanh_of(hn::MulAdd(reset, lanes.get(state + 2 * width + i), lanes.get(input + 2 * width + i)));
+        lanes.put(hn::MulAdd(update, lanes.get(previous + i) - fresh, fresh), y + i);
+      });
+    } else {
+      float* memory = step.memory.row(row);
+      for_vectors(width, [&](int i, auto lanes) {
+        const Floats added = sigmoid_of(gate(0, i, lanes)) * tanh_of(gate(2, i, lanes));
+        const Floats kept = hn::MulAdd(sigmoid_of(gate(1, i, lanes)), lanes.get(memory + i), added);
+        lanes.put(kept, memory + i);
+        lanes.put(sigmoid_of(gate(3, i, lanes)) * tanh_of(kept), y + i);
+      });
+    }
+  }
+
   static float maximum(const float* x, int count) {
     auto invalid = hn::MaskFalse(kFloats);
     const auto step = [&](Floats peak, int i, auto lanes) {

@@ -113,6 +113,10 @@ HWY_INLINE Floats tanh_of(Floats x) {
   return hn::IfThenElse(hn::IsNaN(x), x, splat(1) - logistic(splat(2), x * splat(2 * kLog2E)));
 }
 
+HWY_INLINE Floats sigmoid_of(Floats x) {
+  return hn::IfThenElse(hn::IsNaN(x), x, logistic(splat(1), x * splat(-kLog2E)));
+}
+
 template <Act kAct>
 HWY_INLINE Floats activate(Floats x, [[maybe_unused]] float cap) {
   if constexpr (kAct == Act::relu) {
@@ -130,6 +134,8 @@ HWY_INLINE Floats activate(Floats x, [[maybe_unused]] float cap) {
     return logistic(x, x * splat(-kLog2E));
   } else if constexpr (kAct == Act::tanh) {
     return tanh_of(x);
+  } else if constexpr (kAct == Act::sigmoid) {
+    return sigmoid_of(x);
   } else if constexpr (kAct == Act::softcap) {
     return tanh_of(x * splat(1 / cap)) * splat(cap);
   } else {
