@@ -101,7 +101,7 @@ def test_same_bits_however_the_work_is_divided(model, name, command, path, optio
         results = model.run(command, lines, "--precision", precision, *options, *division)
         return [[result[field] for field in fields] for result in results]
 
-    lines, copies = inputs(name, *path), 8  # Together, the copies need more than the small cache holds.
+    lines, copies = inputs(name, *path), 8  # The copies of a long source overfill the small cache.
     alone = [answer for line in lines for answer in answers([line])]
     for division in ([], ["--step-tokens", 1], ["--threads", 1], ["--kv-memory", "256K"]):
         assert answers(lines * copies, *division) == alone * copies, division
