@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <clocale>
+#include <csignal>
 #include <cstdio>
 
 #include "interrupt.h"
@@ -41,6 +42,11 @@ bool more_has_arrived() {
   return poll(&input, 1, 0) > 0;
 }
 
+unsigned char abandon_line(EditLine* /*editor*/, int /*key*/) {
+  std::raise(SIGINT);
+  return CC_EOF;
+}
+
 const char* first_prompt(EditLine* /*editor*/) { return "> "; }
 const char* next_prompt(EditLine* /*editor*/) { return ". "; }
 
@@ -62,6 +68,10 @@ LineEditor::LineEditor() {
   edit.set(editor, EL_HIST, edit.history, history);
   edit.set(editor, EL_EDITOR, "emacs");
   edit.set(editor, EL_SIGNAL, 1);
+  // Ctrl-C is a key while a line is edited: libedit would miss a signal that came between two reads.
+  edit.set(editor, EL_SETTY, "-d", "-intr", nullptr);
+  edit.set(editor, EL_ADDFN, "abandon-line", "Drop the line", abandon_line);
+  edit.set(editor, EL_BIND, "^C", "abandon-line", nullptr);
   edit.set(editor, EL_BIND, "^I", "ed-insert", nullptr);
   edit.set(editor, EL_BIND, "^R", "em-inc-search-prev", nullptr);
   edit.set(editor, EL_BIND, "^W", "ed-delete-prev-word", nullptr);

@@ -97,6 +97,7 @@ std::unique_ptr<Model> load_mpnet(Loader& in) {
   const Layers layers = bert_layers(c, {"attn.q", "attn.k", "attn.v", "attn.o"});
   const Scope m = in.base({"mpnet"});
   const Vocabulary words = encoder_vocabulary(m, c, layers, roberta_heads(in));
+  in.anatomy.note("positions", "learned, and relative bias");
   const Buffer bias =
       relative_bias(m / "encoder.relative_attention_bias", layers.heads.query, kBuckets, kMaxDistance, false);
   Stack stack = bert_stack(m, c, layers, words.embeddings, "LayerNorm", bias);

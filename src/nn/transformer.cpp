@@ -41,7 +41,7 @@ void describe(Anatomy& anatomy, const Stack& stack, bool shares_tokens) {
   const Weight& tokens = stack.embed.tokens;
   if (!tokens) return;
   if (!shares_tokens) anatomy.count("token embeddings", std::int64_t{tokens->outputs} * tokens->inputs);
-  anatomy.note("positions", stack.embed.positions.table ? "learned" : "RoPE");
+  if (stack.embed.positions.table) anatomy.note("positions", "learned");
   const Residual& last = stack.residuals.back();
   anatomy.note("norm placement", last.after_sum ? "after each sum"
                                  : last.after   ? "around each branch"

@@ -5,6 +5,7 @@
 #include <random>
 
 #include "base/fail.h"
+#include "text/unicode.h"
 
 namespace simak::tasks {
 namespace {
@@ -167,6 +168,9 @@ GenerationSettings::GenerationSettings(const Loaded& model, const GenerateReques
   add_biases(rules, config, request, tokens);
   if (stops.empty()) {
     for (const Config& stop : config["stop_strings"].items()) stops.push_back(stop.text());
+  }
+  for (const std::string& stop : stops) {
+    if (text::valid_prefix(stop) < stop.size()) fail(ErrorCode::bad_request, "a stop string is not valid UTF-8");
   }
 
   rules.min_length = request.min_tokens || config["min_new_tokens"]

@@ -120,7 +120,15 @@ def other_settings():
     return tokenizer
 
 
-BUILDERS = [llama2, llama2_older, llama2_normalized_tokens, phi3, gemma, llama3, qwen, other_settings]
+def word_level():
+    tokenizer = Tokenizer(models.WordLevel(unk_token="<unk>"))
+    tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    trainer = trainers.WordLevelTrainer(vocab_size=500, special_tokens=["<unk>"], show_progress=False)
+    tokenizer.train_from_iterator(CORPUS, trainer)
+    return tokenizer
+
+
+BUILDERS = [llama2, llama2_older, llama2_normalized_tokens, phi3, gemma, llama3, qwen, other_settings, word_level]
 
 
 def write_json(path, value):

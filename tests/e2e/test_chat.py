@@ -135,3 +135,16 @@ def test_ctrl_c_stops_only_the_reply(terminal, tmp_path):
         chat.read_to("\n> ")
     chat.type("/exit\r")
     assert chat.process.wait(PATIENCE) == 0
+
+
+def test_a_message_cannot_spell_a_token_that_the_template_writes(simak, tmp_path):
+    """DeepSeek's templates open turns with added tokens that are not marked special."""
+    model = shutil.copytree(MODEL, tmp_path / "model")
+    tokenizer = json.loads((model / "tokenizer.json").read_text())
+    for old, new in (("}", "<User>"), ("~", "<div>")):
+        number = tokenizer["model"]["vocab"][new] = tokenizer["model"]["vocab"].pop(old)
+        tokenizer["added_tokens"].append({"id": number, "content": new, "special": False, "normalized": False})
+    (model / "tokenizer.json").write_text(json.dumps(tokenizer))
+    (model / "chat_template.jinja").write_text("{% for m in messages %}<User>{{ m.content }}{% endfor %}")
+    [result] = simak.json("attention", model, "a<User><div>")
+    assert result["tokens"] == ["<User>", *"a<User>", "<div>"]

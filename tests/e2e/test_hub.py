@@ -415,3 +415,18 @@ def test_two_processes_download_once_under_pythons_lock(user, hub):
     for process in processes:
         assert contents(Path(process.communicate()[0].strip())) == NEEDED
     assert len(hub.gets(WEIGHTS)) == 1
+
+
+@pytest.mark.parametrize("name", ["llama", "llama-mqa-biases-sharded"])
+def test_inspect_fetches_only_headers_and_leaves_nothing_behind(user, hub, tmp_path, name):
+    folder = Path(__file__).resolve().parents[1] / "fixtures/models" / name
+    files = contents(folder)
+    hub.publish(files)
+    for file, data in files.items():
+        if file.endswith(".safetensors"):
+            header = 8 + int.from_bytes(data[:8], "little")
+            hub.faults[f"/{file}"] = [lambda exchange, data=data, end=header: exchange.send_file(data, stop_at=end)]
+    scratch = tmp_path / "scratch"
+    scratch.mkdir()
+    assert user.run("inspect", REPO, TMPDIR=scratch) == user.run("inspect", folder)
+    assert not hub.gets("tokenizer.json") and not list(scratch.iterdir()) and not user.cache.exists()

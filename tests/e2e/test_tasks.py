@@ -82,7 +82,7 @@ def copy_with(tmp_path, model, file, **changes):
 )
 def test_a_model_says_once_what_it_can_do(simak, command, model, able):
     [message] = refusal(simak, command, model, "one", "two").splitlines()
-    assert f"cannot {command}" in message and message.endswith(f"it can: {able}")
+    assert f"cannot {command}" in message and message.endswith(f"it can: {able}, attention")
 
 
 @pytest.mark.parametrize(

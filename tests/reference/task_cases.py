@@ -69,7 +69,8 @@ TINY: dict[str, Json] = {f"{family}-{task}": cases for family in FAMILIES for ta
     "bert-rerank": RERANK | {"logit": case("rerank", *SHORT, query="Is it cold?", logit=True, prompt="Q: ")},
     "xlm-roberta-rerank": RERANK,
     "bert-rerank-pooled": RERANK,
-    "qwen3-rerank": RERANK | {"logit": case("rerank", *SHORT, query="Cold?", logit=True, prompt="Judge.")},
+    "qwen3-rerank": RERANK
+    | {"logit": case("rerank", *SHORT, query="Cold?", logit=True, prompt="Judge.", truncate=True)},
     "bert-prompts": {
         "default": case("embed", *SHORT, "  Two</s>PARTS ", LONG, truncate=True),
         "named": case("embed", *SHORT, prompt_name="query", dimensions=20),

@@ -8,6 +8,8 @@ namespace {
 using Attention = OnDevice;
 INSTANTIATE_TEST_SUITE_P(, Attention, testing::ValuesIn(devices()), testing::PrintToStringParamName());
 
+constexpr int kMostKeys = 1100;
+
 enum class Mask { causal, sliding, all, band, prefix, gaps };
 
 /// The last `rows` positions of a sequence of `keys`.
@@ -47,9 +49,10 @@ struct Problem {
       const std::uint64_t seed = 3 * segments.size();
       segments.push_back({shape, Matrix::random(shape.rows, heads.query * heads.dim, seed),
                           Matrix::random(shape.keys, heads.kv * heads.dim, seed + 1),
-                          Matrix::random(shape.keys, heads.kv * heads.dim, seed + 2)});
+                          Matrix::random(shape.keys, heads.kv * heads.value_dim, seed + 2)});
     }
     if (reach == 0) return;
+    Matrix& bias = learned.bias;
     bias = Matrix::random(heads.query, 2 * (reach + kBiasMargin) + 1, 99, 2);
     for (int head = 0; head < heads.query; ++head) {
       std::fill_n(bias[head], kBiasMargin, bias[head][0]);
@@ -57,11 +60,34 @@ struct Problem {
     }
   }
 
+  [[nodiscard]] Problem additive() const {
+    Problem problem = *this;
+    problem.learned.additive = Matrix::random(spec.heads.query, spec.heads.dim, 98);
+    return problem;
+  }
+
+  /// One head's weights, in rows of `columns` keys. A weight moves with its own score and with the others' mean.
+  [[nodiscard]] Expected weights(int head, int columns, Rounding rounding) const {
+    Expected y;
+    for (const Segment& s : segments) {
+      for (int row = 0; row < s.rows; ++row) {
+        const Expected seen = weigh(s.q[row], s.k, s.visible(row), head, spec, learned, rounding);
+        double mean_error = 0;
+        for (const auto [weight, error] : seen) mean_error += weight * error;
+        y.resize(y.size() + columns);
+        for (auto out = y.end() - columns + s.visible(row).lo; const auto [weight, error] : seen) {
+          *out++ = {weight, weight * (std::expm1(error + mean_error) + kFormula) + 0x1p-40};
+        }
+      }
+    }
+    return y;
+  }
+
   [[nodiscard]] Expected expected(Rounding rounding) const {
     Expected y;
     for (const Segment& s : segments) {
       for (int row = 0; row < s.rows; ++row) {
-        const Expected one = attend(s.q[row], s.k, s.v, s.visible(row), spec, bias, rounding);
+        const Expected one = attend(s.q[row], s.k, s.v, s.visible(row), spec, learned, rounding);
         y.insert(y.end(), one.begin(), one.end());
       }
     }
@@ -69,7 +95,7 @@ struct Problem {
   }
 
   AttentionSpec spec;
-  Matrix bias;
+  Learned learned;
   std::vector<Segment> segments;
 };
 
@@ -86,24 +112,24 @@ class Paged {
         page_(backend.info().page_tokens),
         tables_(problem.segments.size()),
         written_(problem.segments.size()),
-        store_(backend.kv_store(2, problem.spec.heads, false)) {
+        store_(backend.kv_store(2, problem.spec.heads, static_cast<bool>(problem.learned.additive))) {
     int pages = 1;
     for (const Segment& s : problem.segments) pages += ceil_div(s.keys, page_);
     store_->grow(pages);
     std::vector<std::int32_t> slots(pages * page_);
     std::iota(slots.begin(), slots.end(), 0);
-    const Matrix stale(pages * page_, problem.segments[0].k.columns, NAN);
-    for (const int layer : {0, 1}) store(stale, stale, layer, slots);
+    for (const int layer : {0, 1}) spoil(layer, slots);
     free_.assign(slots.begin(), slots.begin() + pages);
     std::shuffle(free_.begin(), free_.end(), std::minstd_rand(1));
   }
 
-  /// Stores the keys that the rows need and that are not there yet, and attends in one call.
-  Matrix attend(const std::vector<Rows>& batch) {
+  /// Stores the keys that the rows need and that are not there yet, and attends in one call. With a `head`, it gives
+  /// that head's weights for `kMostKeys` keys instead.
+  Matrix attend(const std::vector<Rows>& batch, std::optional<int> head = {}) {
     AttentionLayout layout;
     Matrix q(0, problem_.segments[0].q.columns, 0);
     Matrix k(0, problem_.segments[0].k.columns, 0);
-    Matrix v = k;
+    Matrix v(0, problem_.segments[0].v.columns, 0);
     std::vector<std::int32_t> slots;
     for (const auto [index, first, count] : batch) {
       const Segment& s = problem_.segments[index];
@@ -129,11 +155,17 @@ class Paged {
     }
     if (!slots.empty()) store(k, v, 1, slots);
 
-    const Framed bias(backend_, problem_.bias);
-    const Framed y(backend_, Matrix(q.rows, q.columns, NAN));
+    const Framed bias(backend_, problem_.learned.bias);
+    const Framed additive(backend_, problem_.learned.additive);
     AttentionSpec spec = problem_.spec;
     spec.bias = bias;
-    backend_.attention(*backend_.plan(layout, spec.heads), spec, Framed(backend_, q), {store_.get(), 1}, y);
+    spec.additive = additive;
+    const Framed y(backend_, Matrix(q.rows, head ? kMostKeys : spec.heads.query * spec.heads.value_dim, NAN));
+    if (head) {
+      backend_.attention_weights(layout, spec, *head, Framed(backend_, q), {store_.get(), 1}, y);
+    } else {
+      backend_.attention(*backend_.plan(layout, spec.heads), spec, Framed(backend_, q), {store_.get(), 1}, y);
+    }
     return y.read();
   }
 
@@ -145,8 +177,7 @@ class Paged {
     tables_[segment].back() = copy.to;
     std::vector<std::int32_t> slots(page_);
     std::iota(slots.begin(), slots.end(), copy.from * page_);
-    const Matrix stale(page_, problem_.segments[0].k.columns, NAN);
-    store(stale, stale, 1, slots);
+    spoil(1, slots);
     free_.push_back(copy.from);
   }
 
@@ -155,6 +186,11 @@ class Paged {
     const int page = free_.back();
     free_.pop_back();
     return page;
+  }
+  void spoil(int layer, Ints slots) {
+    const Segment& s = problem_.segments[0];
+    const int count = static_cast<int>(slots.size());
+    store(Matrix(count, s.k.columns, NAN), Matrix(count, s.v.columns, NAN), layer, slots);
   }
   void store(const Matrix& k, const Matrix& v, int layer, Ints slots) {
     backend_.prepare_qkv({problem_.spec.heads}, {}, Framed(backend_, k), Framed(backend_, v), {store_.get(), layer},
@@ -170,17 +206,17 @@ class Paged {
   std::unique_ptr<KvStore> store_;
 };
 
-Matrix whole(Backend& backend, const Problem& problem) {
+Matrix whole(Backend& backend, const Problem& problem, std::optional<int> head = {}) {
   std::vector<Paged::Rows> batch;
   for (int i = 0; const Segment& s : problem.segments) batch.push_back({i++, 0, s.rows});
-  return Paged(backend, problem).attend(batch);
+  return Paged(backend, problem).attend(batch, head);
 }
 
 /// Each segment alone, in uneven chunks, with a page copy between them. On several threads these split the keys.
 Matrix in_pieces(Backend& backend, const Problem& problem) {
   constexpr int kChunks[] = {1, 2, 29, 1, 7, 100};
   Paged paged(backend, problem);
-  Matrix y(0, problem.segments[0].q.columns, 0);
+  Matrix y(0, problem.spec.heads.query * problem.spec.heads.value_dim, 0);
   for (int index = 0; const Segment& s : problem.segments) {
     for (int first = 0, i = 0; first < s.rows; ++i) {
       const int count = std::min(kChunks[i % std::size(kChunks)], s.rows - first);
@@ -212,12 +248,19 @@ TEST_P(Attention, FollowsItsDefinitionHoweverItIsDivided) {
       {{4, 2, 10}, {{270, 20}, {64, 3, all}}, 1.5},
       {{3, 3, 6}, {{70, 70, all}, {300, 3}, {1, 1}}, 0, 20},
       {{3, 1, 6}, {{280, 30, band, 40}}, 3, 5},
+      {{2, 1, 7, 40}, {{270, 3, all}, {9, 9}}},
+      {{1, 1, 300, 3}, {{33, 4, all}}},
+      Problem({1, 1, 1, 270}, {{1, 1, all}, {520, 1, all}}).additive(),
+      Problem({4, 2, 37, 9}, {{9, 7, all}, {260, 4}}).additive(),
   };
   for (int number = 0; const Problem& problem : problems) {
     SCOPED_TRACE(testing::Message() << "problem " << number++);
+    const Rounding format = problem.learned.additive ? kFloat32 : rounding();
     const Matrix y = whole(*one, problem);
-    EXPECT_TRUE(near(y, problem.expected(rounding())));
+    EXPECT_TRUE(near(y, problem.expected(format)));
     EXPECT_TRUE(same_bits(y, whole(*three, problem)));
+    const int head = problem.spec.heads.query - 1;
+    EXPECT_TRUE(near(whole(*three, problem, head), problem.weights(head, kMostKeys, format)));
     EXPECT_TRUE(same_bits(y, in_pieces(*one, problem)));
     EXPECT_TRUE(same_bits(y, in_pieces(*three, problem)));
   }

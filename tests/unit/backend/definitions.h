@@ -103,6 +103,8 @@ inline double activate(Act act, double x, double cap) {
       return x / (1 + std::exp(-x));
     case Act::tanh:
       return std::tanh(x);
+    case Act::sigmoid:
+      return 1 / (1 + std::exp(-x));
     case Act::softcap:
       return cap * std::tanh(x / cap);
   }
@@ -199,32 +201,59 @@ struct Visible {
   int position, lo, hi;
 };
 
-/// One row of attention, for all heads. The bias table may be empty.
-inline Expected attend(const float* q, const Matrix& k, const Matrix& v, Visible keys, const AttentionSpec& spec,
-                       const Matrix& bias, Rounding rounding) {
+/// What attention has besides its inputs. Either may be empty.
+struct Learned {
+  Matrix bias;
+  Matrix additive;
+};
+
+inline Bounded additive_score(const float* v, const float* q, const float* k, int dim) {
+  Bounded score;
+  for (int i = 0; i < dim; ++i) {
+    score.value += v[i] * std::tanh(1.0 * q[i] + k[i]);
+    score.error += kFormula * std::abs(v[i]);
+  }
+  return score;
+}
+
+/// The weights of one head's visible keys, each with the error of its score.
+inline Expected weigh(const float* q, const Matrix& k, Visible keys, int head, const AttentionSpec& spec,
+                      const Learned& learned, Rounding rounding) {
   const int dim = spec.heads.dim;
+  const int at = head / (spec.heads.query / spec.heads.kv) * dim;
+  const Matrix& bias = learned.bias;
+  Expected scores;
+  double peak = -INFINITY;
+  for (int key = keys.lo; key < keys.hi; ++key) {
+    const Bounded product = learned.additive ? additive_score(learned.additive[head], q + head * dim, k[key] + at, dim)
+                                             : dot(q + head * dim, k[key] + at, dim, rounding);
+    Bounded score{product.value * spec.scale, product.error * spec.scale};
+    if (spec.softcap != 0) score = activate(Act::softcap, score, spec.softcap);
+    if (bias) score.value += bias[head][std::clamp(bias.columns / 2 + key - keys.position, 0, bias.columns - 1)];
+    scores.push_back({score.value, score.error + kFormula * (1 + std::abs(score.value))});
+    peak = std::max(peak, score.value);
+  }
+  double total = 0;
+  for (const Bounded& score : scores) total += std::exp(score.value - peak);
+  for (Bounded& score : scores) score.value = std::exp(score.value - peak) / total;
+  return scores;
+}
+
+/// One row of attention, for all heads.
+inline Expected attend(const float* q, const Matrix& k, const Matrix& v, Visible keys, const AttentionSpec& spec,
+                       const Learned& learned, Rounding rounding) {
+  const int dim = spec.heads.value_dim;
   const int count = std::max(keys.hi - keys.lo, 0);
   Expected y(spec.heads.query * dim);
   for (int head = 0; head < spec.heads.query && count > 0; ++head) {
     const int at = head / (spec.heads.query / spec.heads.kv) * dim;
-    Expected scores;
-    double peak = -INFINITY;
-    for (int key = keys.lo; key < keys.hi; ++key) {
-      const Bounded product = dot(q + head * dim, k[key] + at, dim, rounding);
-      Bounded score{product.value * spec.scale, product.error * spec.scale};
-      if (spec.softcap != 0) score = activate(Act::softcap, score, spec.softcap);
-      if (bias) score.value += bias[head][std::clamp(bias.columns / 2 + key - keys.position, 0, bias.columns - 1)];
-      scores.push_back({score.value, score.error + kFormula * (1 + std::abs(score.value))});
-      peak = std::max(peak, score.value);
-    }
-    double total = 0;
-    for (const Bounded& score : scores) total += std::exp(score.value - peak);
+    const Expected scores = weigh(q, k, keys, head, spec, learned, rounding);
 
     // The error has two sources: a score's, which moves its weight by that share, and the second product's rounding.
     Bounded* out = &y[head * dim];
     double weighted_peaks = 0;
     for (int j = 0; j < count; ++j) {
-      const double weight = scores[j].value = std::exp(scores[j].value - peak) / total;
+      const double weight = scores[j].value;
       const float* value = v[keys.lo + j] + at;
       double largest = 0;
       for (int i = 0; i < dim; ++i) {
@@ -248,6 +277,28 @@ inline Expected attend(const float* q, const Matrix& k, const Matrix& v, Visible
     for (int i = 0; i < dim; ++i) {
       out[i].error = std::sqrt(out[i].error) + scaled * std::sqrt(weighted_peaks) + kFormula * std::abs(out[i].value);
     }
+  }
+  return y;
+}
+
+/// One row's new h, and then its new c. The gates are the sums of those from the input and from the state.
+inline Expected rnn_cell(Cell cell, const float* input, const float* state, const float* h, const float* c, int width) {
+  Expected y(2 * width);
+  for (int i = 0; i < width; ++i) {
+    const auto gate = [&](Act act, int index) {
+      return activate(act, 1.0 * input[index * width + i] + state[index * width + i], 0);
+    };
+    double hidden = gate(Act::tanh, 0);
+    double memory = c[i];
+    if (cell == Cell::gru) {
+      const double fresh = std::tanh(input[2 * width + i] + gate(Act::sigmoid, 0) * state[2 * width + i]);
+      hidden = (1 - gate(Act::sigmoid, 1)) * fresh + gate(Act::sigmoid, 1) * h[i];
+    } else if (cell == Cell::lstm) {
+      memory = gate(Act::sigmoid, 1) * c[i] + gate(Act::sigmoid, 0) * gate(Act::tanh, 2);
+      hidden = gate(Act::sigmoid, 3) * std::tanh(memory);
+    }
+    y[i] = {hidden, 2 * kFormula * (1 + std::abs(hidden))};
+    y[width + i] = {memory, 2 * kFormula * (1 + std::abs(memory))};
   }
   return y;
 }

@@ -9,7 +9,8 @@ namespace {
 using Ops = OnDevice;
 INSTANTIATE_TEST_SUITE_P(, Ops, testing::ValuesIn(devices()), testing::PrintToStringParamName());
 
-constexpr Act kActs[] = {Act::none, Act::relu, Act::gelu_erf, Act::gelu_tanh, Act::silu, Act::tanh, Act::softcap};
+constexpr Act kActs[] = {Act::none, Act::relu, Act::gelu_erf, Act::gelu_tanh,
+                         Act::silu, Act::tanh, Act::sigmoid,  Act::softcap};
 
 std::shared_ptr<const PackedWeight> pack(Backend& backend, const Matrix& weight, PackOptions options) {
   const auto read = [&](int first, int count, float* out) { std::copy_n(weight[first], count * weight.columns, out); };
@@ -92,6 +93,40 @@ TEST_P(Ops, ActivationsFollowTheirOwnFormulas) {
     p.act = act;
     EXPECT_TRUE(near(run(*one, p), linear(p, rounding()))) << static_cast<int>(act);
   }
+}
+
+TEST_P(Ops, RecurrentCellsInPlace) {
+  for (const Cell cell : {Cell::elman, Cell::gru, Cell::lstm}) {
+    for (const int width : {1, 16, 37}) {
+      constexpr int kRows = 90;
+      const Matrix input = Matrix::random(kRows, gates_of(cell) * width, 1, 3);
+      const Matrix state = Matrix::random(kRows, gates_of(cell) * width, 2);
+      const Matrix before = Matrix::random(kRows, 2 * width, 3);
+      Expected expected;
+      for (int row = 0; row < kRows; ++row) {
+        const Expected own = rnn_cell(cell, input[row], state[row], before[row], before[row] + width, width);
+        expected.insert(expected.end(), own.begin(), own.end());
+      }
+      const Framed both(*three, before);
+      const Tensor hidden = Tensor(both).slice_columns(0, width);
+      three->rnn_cell(
+          {cell, Framed(*three, input), Framed(*three, state), hidden, Tensor(both).slice_columns(width, width)},
+          hidden);
+      EXPECT_TRUE(near(both.read(), expected)) << static_cast<int>(cell) << ", " << width;
+    }
+  }
+}
+
+TEST_P(Ops, StatesComeBackFromTheirPagesAndCopies) {
+  const Matrix states = Matrix::random(2, 21, 1);
+  const auto store = one->state_store(states.columns);
+  store->grow(4);
+  one->save_state(Framed(*one, states), *store, std::vector{3, 0});
+  one->copy_pages(*store, std::vector<PageCopy>{{3, 2}});
+  one->save_state(Framed(*one, states.slice(1, 1)), *store, std::vector{3});
+  const Framed y(*one, Matrix(2, states.columns, NAN));
+  one->load_state(*store, std::vector{2, 0}, y);
+  EXPECT_TRUE(same_bits(y.read(), states));
 }
 
 TEST_P(Ops, ExactWeightsStayFloat32) {

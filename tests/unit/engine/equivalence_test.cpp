@@ -2,7 +2,6 @@
 
 #include "backend/cpu/cpu_backend.h"
 #include "models/registry.h"
-#include "simak/error.h"
 #include "unit/engine/requests.h"
 
 namespace simak::test {
@@ -11,7 +10,11 @@ namespace {
 std::vector<std::string> fixtures() {
   std::vector<std::string> names;
   for (const auto& entry : std::filesystem::directory_iterator(SIMAK_FIXTURES "/models")) {
-    names.push_back(entry.path().filename());
+    names.push_back("models" / entry.path().filename());
+  }
+  for (const char* name :
+       {"classify-lstm-pooling", "elman-none", "gru-luong-general", "lstm-bahdanau", "lstm-luong-concat"}) {
+    names.push_back(std::string("recurrent/") + name);
   }
   std::ranges::sort(names);
   return names;
@@ -24,11 +27,23 @@ INSTANTIATE_TEST_SUITE_P(, Equivalence, testing::ValuesIn(fixtures()), [](const 
   return name;
 });
 
+/// Room for the first layer's first head of each kind of attention.
+std::vector<AttentionMap> maps_for(const ModelInfo& info, const Request& request) {
+  const int length = static_cast<int>(request.tokens.size());
+  const int most = std::max(length, static_cast<int>(request.source.size()));
+  std::vector<AttentionMap> maps;
+  for (const AttentionLayers& layers : info.attention) {
+    maps.push_back({layers.kind, {0}, {0}, most, most, std::vector<float>(most * most)});
+  }
+  return maps;
+}
+
 /// Pages hold 32 tokens, the fixtures' windows are shorter than 64, and their RoPE thresholds are at 48.
 std::vector<Request> workload(const ModelInfo& info) {
   std::vector<Request> requests;
   const auto add = [&](Kind kind, int length, int shared, int new_tokens, int source) {
     requests.push_back({kind, random_tokens(length, info.vocabulary, requests.size(), shared), new_tokens});
+    if (info.has_state()) requests.back().beams = 6;  // Only a fork makes a recurrent decoder need more pages.
     if (info.family == Family::encoder_decoder)
       requests.back().source = random_tokens(source, info.source_vocabulary, source);
   };
@@ -51,12 +66,15 @@ std::vector<Request> workload(const ModelInfo& info) {
     add(Kind::all_rows, 60, 40, 0, 0);
     add(Kind::last_row, 45, 40, 0, 0);
   }
+  // The last is made twice: its attention is captured the second time.
+  requests.push_back(requests.back());
+  requests.back().maps = maps_for(info, requests.back());
   return requests;
 }
 
 /// The least memory, within a tenth, that takes each of the requests.
 std::size_t tightest_cache(const Model& model, Backend& ops, const std::vector<Request>& requests) {
-  std::size_t bytes = 4096;
+  std::size_t bytes = 256;
   for (const Request& request : requests) {
     const auto job = request.job();
     const int needed = std::max(job->search->length(), job->search->max_length() - 1);
@@ -78,16 +96,22 @@ void compare(const std::filesystem::path& folder, Precision precision) {
   const bool decodes = model->info.task == Task::next_token;
 
   std::vector<Trace> alone;
+  Trace captured;
   Scheduler cold(*model, *ops, {.reuse_prefixes = false});
   for (const Request& request : requests) {
-    alone.push_back(trace_of(*run_together(cold, {request})[0]));
+    const auto job = run_together(cold, {request})[0];
+    alone.push_back(trace_of(*job));
     ASSERT_FALSE(alone.back().empty());
+    captured = captured_by(*job);
   }
+  EXPECT_TRUE(alone.back() == alone[alone.size() - 2]) << "capture changes the result";
+  EXPECT_EQ(std::ranges::any_of(captured, [](int bits) { return bits != 0; }), !model->info.attention.empty());
   // Returns how many tokens were found in the cache.
   const auto expect_the_same = [&](Scheduler& scheduler, const char* how) {
     int cached = 0;
     for (int i = 0; const auto& job : run_together(scheduler, requests)) {
       EXPECT_TRUE(trace_of(*job) == alone[i]) << "request " << i << ", " << how;
+      EXPECT_TRUE(job->maps.empty() || captured_by(*job) == captured) << "the maps, " << how;
       cached += job->cached_tokens;
       ++i;
     }
@@ -99,7 +123,7 @@ void compare(const std::filesystem::path& folder, Precision precision) {
   Scheduler warm(*model, *ops, {.step_tokens = 13});
   const int from_neighbours = expect_the_same(warm, "chunked");
   if (decodes) {
-    EXPECT_GT(expect_the_same(warm, "cached"), from_neighbours);
+    EXPECT_EQ(expect_the_same(warm, "cached") > from_neighbours, !model->info.has_state());
     for (const bool reuse : {false, true}) {
       Scheduler tight(*model, *ops, {.kv_bytes = tightest_cache(*model, *ops, requests), .reuse_prefixes = reuse});
       expect_the_same(tight, "preempted");
@@ -116,14 +140,11 @@ void compare(const std::filesystem::path& folder, Precision precision) {
 TEST_P(Equivalence, ARequestGetsTheSameBitsHoweverItIsRun) {
   for (const Precision precision : {Precision::f32, Precision::bf16}) {
     // Precision is the backend's business alone, so one model of each family is enough for the second.
-    if (precision == Precision::f32 && GetParam() != "llama" && GetParam() != "bert" && GetParam() != "t5") continue;
+    const std::filesystem::path folder = std::filesystem::path(SIMAK_FIXTURES) / GetParam();
+    const std::string name = folder.filename();
+    if (precision == Precision::f32 && name != "llama" && name != "bert" && name != "t5") continue;
     SCOPED_TRACE(precision == Precision::f32 ? "f32" : "bf16");
-    try {
-      compare(std::filesystem::path(SIMAK_FIXTURES "/models") / GetParam(), precision);
-    } catch (const Error& error) {
-      if (error.code() != ErrorCode::unsupported) throw;
-      GTEST_SKIP() << error.what();
-    }
+    compare(folder, precision);
   }
 }
 

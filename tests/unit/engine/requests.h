@@ -51,11 +51,14 @@ struct Request {
   int new_tokens = 0;
   Tokens source;
   Tokens end_tokens;
+  std::vector<AttentionMap> maps;
+  int beams = 3;
 
   [[nodiscard]] std::shared_ptr<Job> job() const {
     auto job = std::make_shared<Job>();
     job->search = std::make_shared<Recorded>(search());
     job->source = source;
+    job->maps = maps;
     return job;
   }
 
@@ -64,7 +67,7 @@ struct Request {
     const int length = static_cast<int>(tokens.size());
     Rules rules{.prompt_length = length, .max_length = length + new_tokens, .end_tokens = end_tokens, .seed = 5};
     if (kind == Kind::sampled) rules.sampling = Sampling{.temperature = 1.5, .top_p = 0.95};
-    if (kind == Kind::beams) return std::make_unique<BeamSearch>(tokens, rules, BeamOptions{.width = 3});
+    if (kind == Kind::beams) return std::make_unique<BeamSearch>(tokens, rules, BeamOptions{.width = beams});
     if (kind == Kind::score) return std::make_unique<ReadLogprobs>(tokens, Positions{0, length - 1}, 1);
     if (kind == Kind::all_rows || kind == Kind::last_row) {
       return std::make_unique<ReadFeatures>(tokens, Readout::embedding,
@@ -79,6 +82,14 @@ inline Trace trace_of(Job& job) {
   if (!job.wait({})) throw std::logic_error("the job has not ended");
   job.join();
   return static_cast<Recorded&>(*job.search).trace;
+}
+
+inline Trace captured_by(const Job& job) {
+  Trace bits;
+  for (const AttentionMap& map : job.maps) {
+    for (const float weight : map.weights) bits.push_back(std::bit_cast<int>(weight));
+  }
+  return bits;
 }
 
 /// Ids below `vocabulary`, of which the first `shared` are the same for every seed.

@@ -135,8 +135,8 @@ TEST(TokenizerFiles, RefusesUnknownStepsByName) {
         fmt::format(R"({{"{}": {{"type": "Novel"}}, {})", step, kUnigram.substr(kUnigram.find("\"model\"")));
     expect_error([&] { return tokenizer_from(json); }, ErrorCode::unsupported, "Novel");
   }
-  expect_error([] { return tokenizer_from(R"({"model": {"type": "WordLevel"}})"); }, ErrorCode::unsupported,
-               "WordLevel");
+  expect_error([] { return tokenizer_from(R"({"model": {"type": "Syllables"}})"); }, ErrorCode::unsupported,
+               "Syllables");
   expect_error([] { return tokenizer_from(R"({"model": {"dropout": 0.1}})"); }, ErrorCode::unsupported, "dropout");
 }
 
