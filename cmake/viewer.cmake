@@ -1,6 +1,10 @@
 # Compiles the viewer's style sheets and scripts into the library, so that the program needs no files beside it.
+
+# Joins the viewer's files that match `pattern`, and then any files that are named after it.
 function(simak_read_assets variable pattern)
   file(GLOB files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/viewer/assets/${pattern})
+  list(TRANSFORM ARGN PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/ OUTPUT_VARIABLE more)
+  list(APPEND files ${more})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${files})
   set(all "")
   foreach(file IN LISTS files)
