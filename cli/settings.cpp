@@ -2,6 +2,8 @@
 
 #include <cctype>
 #include <cmath>
+#include <fstream>
+#include <sstream>
 #include <string_view>
 
 #include "terminal.h"
@@ -132,6 +134,17 @@ void add_generation(Arguments& arguments, GenerateRequest& request) {
       "--early-stopping", request.early_stopping,
       {{"true", EarlyStopping::at_once}, {"false", EarlyStopping::heuristic}, {"never", EarlyStopping::never}},
       "When beam search ends, as in transformers");
+}
+
+void add_schema(Arguments& arguments, GenerateRequest& request) {
+  const auto set = [&request](const std::string& text) {
+    if (text.starts_with('{')) return void(request.schema = text);
+    std::ifstream file(text, std::ios::binary);
+    std::ostringstream contents;
+    if (!(contents << file.rdbuf())) throw UsageError("a JSON Schema, or the name of a file that holds one");
+    request.schema = std::move(contents).str();
+  };
+  arguments.option("--schema", "FILE|JSON", set, "Write JSON that follows this JSON Schema");
 }
 
 void add_languages(Arguments& arguments, LanguagePair& languages) {

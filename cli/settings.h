@@ -38,6 +38,7 @@ void add_engine(Arguments& arguments, Settings& settings);
 /// All of the above and --truncate: what a command needs that runs a model over inputs.
 void add_common(Arguments& arguments, Settings& settings);
 void add_generation(Arguments& arguments, GenerateRequest& request);
+void add_schema(Arguments& arguments, GenerateRequest& request);
 void add_languages(Arguments& arguments, LanguagePair& languages);
 void add_instruction(Arguments& arguments, Instruction& prompt);
 /// Call it after parsing.

@@ -42,11 +42,11 @@ void converse(Conversation& conversation, const std::string& text, Output& scree
   Stream stream = conversation.ask(text);
   Reply details(screen.buffer(), false, nullptr, false);
   while (true) {
-    const std::optional<std::string> piece = stream.next(kInterruptDelay);
+    const std::optional<Delta> piece = stream.next(kInterruptDelay);
     if (!piece) write_details(stream.get(), details);
     if (!piece || take_ctrl_c()) break;
-    said += *piece;
-    screen.buffer() += *piece;
+    said += piece->text;
+    screen.buffer() += piece->text;
     screen.flush();
   }
   details.close();

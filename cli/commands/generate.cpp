@@ -8,9 +8,9 @@ namespace {
 Job stream_job(Stream stream, Batch& batch) {
   const auto shared = std::make_shared<Stream>(std::move(stream));
   return {[shared, &batch](std::chrono::milliseconds timeout) {
-            const std::optional<std::string> text = shared->next(timeout);
-            if (text) batch.stream(*text);
-            return !text;
+            const std::optional<Delta> more = shared->next(timeout);
+            if (more) batch.stream(more->text);
+            return !more;
           },
           [shared](Reply& reply) { write_details(shared->get(), reply); }};
 }
@@ -22,6 +22,7 @@ int run_generate(Arguments& arguments) {
   GenerateRequest options;
   add_common(arguments, settings);
   add_generation(arguments, options);
+  add_schema(arguments, options);
   add_languages(arguments, options.languages);
   arguments.parse();
   options.truncate = settings.truncate;

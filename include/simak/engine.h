@@ -2,8 +2,10 @@
 
 #include <filesystem>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "simak/error.h"
 #include "simak/request.h"
@@ -17,6 +19,11 @@ class Engine {
  public:
   /// `model` is a folder, or a Hugging Face id (`org/name[@revision]`), which is downloaded unless it is cached.
   explicit Engine(const std::string& model, const Options& options = {});
+  /// Several models that take turns on one pool of threads, and divide `options.kv_bytes` among those that have a
+  /// cache.
+  static std::vector<Engine> open_together(const std::vector<std::string>& models, const Options& options = {});
+  /// Another handle on the same model, for another user. Neither finds the other's prefixes in the cache.
+  [[nodiscard]] Engine separate() const;
   Engine(Engine&&) noexcept;
   Engine& operator=(Engine&&) noexcept;
   ~Engine();
@@ -32,6 +39,14 @@ class Engine {
   Pending<Prediction> predict(const PredictRequest& request);
   Pending<Attention> attention(const AttentionRequest& request);
 
+  // These three fail for a model that reads numbers.
+  [[nodiscard]] Tokenization tokenize(std::string_view text) const;
+  /// With special tokens. An id that has no token gives nothing.
+  [[nodiscard]] std::string decode(std::span<const Token> ids) const;
+  /// What a token adds to a text, which may be part of a character. A special token gives its spelling.
+  [[nodiscard]] std::string bytes_of(Token id) const;
+
+  [[nodiscard]] Statistics statistics() const;
   /// Throws, naming what the model can do, unless `task` is one of `Description::tasks`.
   void require(std::string_view task) const;
   [[nodiscard]] Description describe() const;
@@ -40,6 +55,8 @@ class Engine {
 
  private:
   struct State;
+  explicit Engine(std::shared_ptr<State> state);
+
   std::shared_ptr<State> state_;
 };
 

@@ -71,6 +71,19 @@ struct LanguagePair {
 /// When beam search ends, as `early_stopping` of `transformers`: false, true and "never".
 enum class EarlyStopping { heuristic, at_once, never };
 
+enum class ToolChoice {
+  automatic,  ///< The model answers, or calls tools.
+  none,       ///< The tools are not shown to it.
+  required,   ///< It calls one tool, with arguments that follow the tool's schema.
+};
+
+struct Tools {
+  std::vector<std::string> offered;  ///< Each as JSON: {"type": "function", "function": {"name", "parameters"...}}.
+  ToolChoice choice = ToolChoice::automatic;
+  std::optional<std::string> name;  ///< With `required`: which.
+  bool parallel = true;             ///< If not, the reply ends with its first call.
+};
+
 /// Settings that are left empty come from the model's generation_config.json.
 struct GenerateRequest {
   /// Text becomes one user turn where the model has a chat template, unless `raw` is set.
@@ -100,6 +113,14 @@ struct GenerateRequest {
   std::optional<EarlyStopping> early_stopping;
 
   LanguagePair languages;
+
+  std::optional<std::string> schema;  ///< A JSON Schema: the text is JSON that follows it.
+  std::optional<int> top_logprobs;  ///< Report each token's log-probability, and this many of the likeliest beside it.
+
+  // For a chat template.
+  Tools tools;
+  std::string template_variables;   ///< A JSON object, such as {"enable_thinking": false}, or empty.
+  bool separate_reasoning = false;  ///< What the model writes between <think> and </think> is not part of the text.
 };
 
 struct ScoreRequest {

@@ -35,18 +35,45 @@ enum class FinishReason {
   context,  ///< The model's context is full.
 };
 
+struct TokenLogprob {
+  Token token = 0;
+  float logprob = 0;
+};
+
+/// A generated token, by the model's own distribution: before any penalty, bias, schema or temperature.
+struct ScoredToken : TokenLogprob {
+  std::vector<TokenLogprob> top;
+};
+
+/// A piece of a tool call. The first piece of each has its whole name, and later ones have none.
+struct CallDelta {
+  int index = 0;
+  std::string name;
+  std::string arguments;
+};
+
+/// What a generation has added. The deltas of each field, end to end, are that field of the `Generation`.
+struct Delta {
+  std::string text;  ///< Whole characters, and nothing that may become a stop string.
+  std::string reasoning;
+  std::vector<CallDelta> tool_calls;
+  std::vector<ScoredToken> logprobs;
+
+  [[nodiscard]] bool empty() const {
+    return text.empty() && reasoning.empty() && tool_calls.empty() && logprobs.empty();
+  }
+};
+
 struct Generation {
   std::string text;
-  std::vector<Token> token_ids;  ///< New tokens, with the end token.
+  std::string reasoning;
+  std::vector<ToolCall> tool_calls;   ///< They have no ids.
+  std::vector<ScoredToken> logprobs;  ///< Beside `token_ids`, if they were asked for.
+  std::vector<Token> token_ids;       ///< New tokens, with the end token.
   FinishReason finish_reason = FinishReason::end;
   std::optional<float> score;  ///< Beam search only: the log-probability after the length penalty.
   Usage usage;
   Timings timings;
-};
-
-struct TokenLogprob {
-  Token token = 0;
-  float logprob = 0;
 };
 
 struct Score {
@@ -185,6 +212,20 @@ struct Description {
   std::vector<std::string> tasks;  ///< What it can do: "generate", "chat", "embed" and so on.
 };
 
+/// How busy a model is, as of its last step. A request may be several jobs, such as the windows of a long text.
+struct Statistics {
+  int running = 0;  ///< Jobs that have begun.
+  int waiting = 0;
+  std::uint64_t steps = 0;
+  std::uint64_t preemptions = 0;
+  int pages = 0;  ///< Of the KV cache, that jobs hold. Prefixes that are only kept for reuse do not count.
+  std::size_t kv_bytes = 0;
+  std::size_t kv_capacity_bytes = 0;
+  /// Summed over the steps so far: the slots in the pages of decoders' sequences, and those that hold a token.
+  std::uint64_t allocated_slots = 0;
+  std::uint64_t filled_slots = 0;
+};
+
 /// One kind of attention in a model.
 struct AttentionLayers {
   MapKind kind = MapKind::encoder;
@@ -254,14 +295,14 @@ class Stream : public Pending<Generation> {
  public:
   class Source : public Pending<Generation>::Source {
    public:
-    virtual std::optional<std::string> next(std::chrono::milliseconds timeout) = 0;
+    virtual std::optional<Delta> next(std::chrono::milliseconds timeout) = 0;
   };
 
   explicit Stream(std::unique_ptr<Source> source) : Pending(std::move(source)) {}
 
-  /// The text since the last call: whole characters, and nothing that may become a stop string.
-  /// It is empty if none came within `timeout`, and absent after the end. Beams give theirs in one piece.
-  std::optional<std::string> next(std::chrono::milliseconds timeout = std::chrono::hours(24)) {
+  /// What came since the last call. It is empty if nothing did within `timeout`, and absent after the end. Beams give
+  /// theirs in one piece.
+  std::optional<Delta> next(std::chrono::milliseconds timeout = std::chrono::hours(24)) {
     return static_cast<Source&>(source()).next(timeout);
   }
 };

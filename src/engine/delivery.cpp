@@ -42,7 +42,9 @@ void answer(const Model& model, Backend& ops, std::span<const Question> question
   ops.gather_rows(hidden, rows, wanted);
   std::vector<Selection> selections;
   for (const auto& [chunk, position] : questions) {
-    selections.push_back(chunk->owner->search().ask(chunk->index, position));
+    Selection& selection = selections.emplace_back();
+    for_job(*chunk->owner,
+            [&, index = chunk->index, row = position](const Search& search) { selection = search.ask(index, row); });
   }
   std::vector<Selected> selected = ops.select(model.task_head(ops, std::move(wanted)), selections);
   for (std::size_t i = 0; i < questions.size(); ++i) {

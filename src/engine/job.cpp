@@ -5,11 +5,11 @@
 namespace simak {
 
 void Job::update(const std::function<void()>& change) {
-  {
-    const std::scoped_lock lock(mutex_);
-    change();
-  }
-  changed_.notify_all();
+  std::unique_lock lock(mutex_);
+  change();
+  const bool matters = has_ended_ || watchers_ > 0;
+  lock.unlock();
+  if (matters) changed_.notify_all();
 }
 
 void Job::end(std::exception_ptr error) {
@@ -24,7 +24,10 @@ bool Job::wait(std::chrono::milliseconds timeout, const std::function<bool()>& e
   constexpr std::chrono::milliseconds kLongest = std::chrono::years(1);  // More could overflow the clock.
   const auto done = [&] { return has_ended_ || (enough && enough()); };
   std::unique_lock lock(mutex_);
-  if (!done() && timeout.count() > 0) changed_.wait_for(lock, std::min(timeout, kLongest), done);
+  if (done() || timeout.count() <= 0) return has_ended_;
+  watchers_ += enough ? 1 : 0;
+  changed_.wait_for(lock, std::min(timeout, kLongest), done);
+  watchers_ -= enough ? 1 : 0;
   return has_ended_;
 }
 

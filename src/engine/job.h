@@ -25,6 +25,7 @@ class Job {
   std::vector<float> values;  ///< For a model that reads numbers: `ModelInfo::input_values` for each token.
   /// Attention to capture. Each has room for the rows and keys of the job's one sequence and its source.
   std::vector<AttentionMap> maps;
+  int user = 0;  ///< Only jobs of one user share cached prefixes.
 
   // Read these after the end.
   int cached_tokens = 0;
@@ -35,7 +36,7 @@ class Job {
   void cancel() { cancelled_ = true; }
   [[nodiscard]] bool is_cancelled() const { return cancelled_; }
 
-  /// Runs `change` under the job's lock, and wakes those who wait.
+  /// Runs `change` under the job's lock, and wakes those who wait for more than its end.
   void update(const std::function<void()>& change);
   /// With no error if it succeeded.
   void end(std::exception_ptr error);
@@ -50,6 +51,7 @@ class Job {
   std::mutex mutex_;
   std::condition_variable changed_;
   bool has_ended_ = false;
+  int watchers_ = 0;
   std::exception_ptr error_;
 };
 

@@ -19,7 +19,7 @@ constexpr int state_pages(int sequences) { return 1 + 2 * sequences; }
 
 }  // namespace
 
-KvCache::KvCache(const ModelInfo& model, Backend& ops, const Options& options)
+KvCache::KvCache(const ModelInfo& model, Backend& ops, const Options& options, int sharers)
     : groups_(model.groups),
       ops_(ops),
       page_tokens_(ops.info().page_tokens),
@@ -32,7 +32,7 @@ KvCache::KvCache(const ModelInfo& model, Backend& ops, const Options& options)
 
   // Each group gets its part of the longest sequence that fits, and the rest is shared as ordinary sequences need it.
   // A window needs as many pages as a full group at first, and then no more, so no one proportion serves both.
-  const std::uint64_t budget = options.kv_bytes > 0 ? options.kv_bytes : ops.free_memory() / 2;
+  const std::uint64_t budget = (options.kv_bytes > 0 ? options.kv_bytes : ops.free_memory() / 2) / sharers;
   const int usual = model.has_state() ? kTypicalRecurrentContext : kTypicalContext;
   const int context = model.context.value_or(usual);
   const int typical = std::min(context, usual);
@@ -82,10 +82,15 @@ std::size_t KvCache::bytes_per_token() const {
   return bytes;
 }
 
-int KvCache::pages_in_use() const {
-  int pages = 0;
-  for (const PagePool& pool : pools_) pages += pool.in_use();
-  return pages;
+Statistics KvCache::statistics() const {
+  Statistics counts;
+  for (std::size_t g = 0; g < groups_.size(); ++g) {
+    counts.pages += pools_[g].in_use();
+    if (groups_[g].kind == CacheKind::scratch) continue;
+    counts.kv_bytes += stores_[g]->page_bytes() * pools_[g].in_use();
+    counts.kv_capacity_bytes += stores_[g]->page_bytes() * pools_[g].capacity();
+  }
+  return counts;
 }
 
 int KvCache::longest(CacheKind kind, int width) const {
@@ -100,11 +105,11 @@ int KvCache::longest(CacheKind kind, int width) const {
   return tokens;
 }
 
-Sequence KvCache::start(const Tokens& source) {
+Sequence KvCache::start(const Tokens& source, int user) {
   Sequence sequence;
   for (PagePool& pool : pools_) sequence.tables.emplace_back(pool);
-  // A decoder's keys depend on the source. No token is -1, so this marks its end.
-  sequence.key = sequence.key.extended(source).extended(Tokens{-1});
+  // A decoder's keys depend on the source. No token is negative, so this marks its end.
+  sequence.key = sequence.key.extended(source).extended(Tokens{-1 - user});
   return sequence;
 }
 

@@ -14,19 +14,21 @@ namespace simak {
 /// The page pool and the storage of each of a model's cache groups.
 class KvCache {
  public:
-  KvCache(const ModelInfo& model, Backend& ops, const Options& options);
+  /// It gets one of `sharers` equal parts of the budget.
+  KvCache(const ModelInfo& model, Backend& ops, const Options& options, int sharers = 1);
 
   [[nodiscard]] int page_tokens() const { return page_tokens_; }
   [[nodiscard]] std::span<const std::unique_ptr<KvStore>> stores() const { return stores_; }
   [[nodiscard]] std::size_t bytes_per_token() const;
   /// What a request takes whose sequence and source have this many tokens each, once it has got to its end.
   [[nodiscard]] std::uint64_t bytes_for(int tokens) const;
-  [[nodiscard]] int pages_in_use() const;
+  /// With only the fields that are about pages.
+  [[nodiscard]] Statistics statistics() const;
   /// The most tokens that `width` sequences can each have in the groups of one kind, with the cache to themselves.
   [[nodiscard]] int longest(CacheKind kind, int width) const;
 
-  /// A sequence with no pages, which follows `source`.
-  [[nodiscard]] Sequence start(const Tokens& source);
+  /// A sequence with no pages, which follows `source` and shares prefixes only with those of its `user`.
+  [[nodiscard]] Sequence start(const Tokens& source, int user = 0);
   /// Lets a new sequence take over the longest cached prefix of `tokens`.
   void reuse_prefix(Sequence& sequence, std::span<const Token> tokens);
 

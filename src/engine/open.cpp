@@ -45,10 +45,15 @@ std::unique_ptr<Backend> open_backend(const Options& options) {
 
 }  // namespace
 
-std::unique_ptr<Runner> open_runner(const std::filesystem::path& folder, const Options& options) {
+std::vector<std::shared_ptr<Runner>> open_runners(std::span<const std::filesystem::path> folders,
+                                                  const Options& options) {
   auto ops = open_backend(options);
-  auto model = load_model(folder, *ops, options);
-  return std::make_unique<Runner>(std::move(ops), std::move(model), options);
+  std::vector<std::unique_ptr<Model>> models;
+  for (const std::filesystem::path& folder : folders) models.push_back(load_model(folder, *ops, options));
+  const auto device = std::make_shared<Device>(std::move(ops), std::move(models), options);
+  std::vector<std::shared_ptr<Runner>> runners;
+  for (Runner& runner : device->runners()) runners.emplace_back(device, &runner);
+  return runners;
 }
 
 Inspection inspect_folder(const std::filesystem::path& folder, const InspectRequest& request) {

@@ -2,8 +2,10 @@
 
 #include <condition_variable>
 #include <filesystem>
+#include <list>
 #include <memory>
 #include <mutex>
+#include <span>
 #include <thread>
 #include <vector>
 
@@ -11,36 +13,59 @@
 
 namespace simak {
 
-/// A model on a device, and the one thread that steps its scheduler. Any thread may call it.
+class Device;
+
+/// One model on a device. Any thread may call it.
 class Runner {
  public:
-  Runner(std::unique_ptr<Backend> ops, std::unique_ptr<Model> model, const Options& options);
+  Runner(Device& device, std::unique_ptr<Model> model, const Options& options, int sharers);
 
   [[nodiscard]] const Model& model() const { return *model_; }
-  [[nodiscard]] DeviceInfo device() const { return ops_->info(); }
+  [[nodiscard]] Device& device() const { return device_; }
   [[nodiscard]] std::size_t kv_bytes_per_token() const { return scheduler_.cache().bytes_per_token(); }
   [[nodiscard]] int longest(int width) const { return scheduler_.longest(width); }
+  [[nodiscard]] Statistics statistics() const;
 
   /// Throws if the job cannot run.
   void submit(std::shared_ptr<Job> job);
+
+ private:
+  friend class Device;
+
+  Device& device_;
+  std::unique_ptr<Model> model_;
+  Scheduler scheduler_;
+  // Under the device's inbox lock.
+  std::vector<std::shared_ptr<Job>> inbox_;
+  Statistics statistics_;
+};
+
+/// A backend, its models, and the one thread that steps their schedulers in turn.
+class Device {
+ public:
+  /// Those of the models that keep a cache divide its budget evenly.
+  Device(std::unique_ptr<Backend> ops, std::vector<std::unique_ptr<Model>> models, const Options& options);
+
+  [[nodiscard]] DeviceInfo info() const { return ops_->info(); }
+  [[nodiscard]] std::list<Runner>& runners() { return runners_; }
   MachineLimits measure_limits();
 
  private:
+  friend class Runner;
   void serve(const std::stop_token& stop);
 
   std::unique_ptr<Backend> ops_;
-  std::unique_ptr<Model> model_;
-  Scheduler scheduler_;
-  std::mutex device_mutex_;
+  std::list<Runner> runners_;
+  std::mutex ops_mutex_;
   std::mutex inbox_mutex_;
   std::condition_variable_any inbox_filled_;
-  std::vector<std::shared_ptr<Job>> inbox_;
   std::jthread thread_;
 };
 
-/// Loads the checkpoint in `folder` on the device that the options name.
-std::unique_ptr<Runner> open_runner(const std::filesystem::path& folder, const Options& options);
-/// Describes it, and loads nothing.
+/// Loads the checkpoints in `folders` on one device, which lives for as long as any of the results.
+std::vector<std::shared_ptr<Runner>> open_runners(std::span<const std::filesystem::path> folders,
+                                                  const Options& options);
+/// Describes a checkpoint, and loads nothing.
 Inspection inspect_folder(const std::filesystem::path& folder, const InspectRequest& request);
 
 }  // namespace simak

@@ -37,13 +37,13 @@ bool is_computed(const Progress& progress) {
 
 }  // namespace
 
-Scheduler::Scheduler(const Model& model, Backend& ops, const Options& options)
+Scheduler::Scheduler(const Model& model, Backend& ops, const Options& options, int sharers)
     : model_(model),
       ops_(ops),
       step_tokens_(options.step_tokens),
       is_recurrent_(model.info.has_state()),
       reuse_prefixes_(options.reuse_prefixes && !is_recurrent_ && model.info.family != Family::encoder_only),
-      cache_(model.info, ops, options) {}
+      cache_(model.info, ops, options, sharers) {}
 
 Scheduler::~Scheduler() {
   for (const Progress& progress : jobs_) progress.job->end(cancellation());
@@ -51,6 +51,16 @@ Scheduler::~Scheduler() {
 
 int Scheduler::longest(int width) const {
   return std::min(cache_.longest(CacheKind::self, width), model_.info.context.value_or(Mask::kAll));
+}
+
+Statistics Scheduler::statistics() const {
+  Statistics now = totals_;
+  const Statistics cache = cache_.statistics();
+  now.pages = cache.pages;
+  now.kv_bytes = cache.kv_bytes;
+  now.kv_capacity_bytes = cache.kv_capacity_bytes;
+  for (const Progress& progress : jobs_) ++(progress.running ? now.running : now.waiting);
+  return now;
 }
 
 void Scheduler::check(const Job& job) const {
@@ -99,6 +109,7 @@ void Scheduler::step() {
     cache_.ready_pages();
     run(Stage::encode, work);
     run(Stage::decode, work);
+    count_step(work);
   } catch (...) {
     for (const Chunk& chunk : work) chunk.owner->error = std::current_exception();
   }
@@ -178,7 +189,7 @@ std::vector<Chunk> Scheduler::next_chunks(Progress& progress, int budget) const 
 bool Scheduler::reserve_or_preempt(Jobs::iterator owner, std::span<const Chunk> chunks) {
   for (auto victim = std::prev(jobs_.end()); !cache_.reserve(chunks); --victim) {
     if (victim == owner) return false;
-    preemptions_ += static_cast<int>(victim->running);
+    totals_.preemptions += static_cast<int>(victim->running);
     stop(*victim);
   }
   return true;
@@ -192,7 +203,7 @@ void Scheduler::start(Progress& progress) {
   for (std::size_t i = 0; i < progress.sequences.size(); ++i) {
     Sequence& sequence = progress.sequences[i];
     const int delivered = sequence.delivered;
-    sequence = cache_.start(progress.job->source);
+    sequence = cache_.start(progress.job->source, progress.job->user);
     sequence.delivered = delivered;
     // The rows that the search has yet to see must be computed, and so must one row at least.
     const int reusable = std::min(std::max(search.wanted().first, delivered), search.length() - 1);
@@ -209,6 +220,19 @@ void Scheduler::stop(Progress& progress) {
 
 bool Scheduler::shares_prefixes(const Progress& progress) const {
   return reuse_prefixes_ && !progress.past_threshold && progress.job->maps.empty();
+}
+
+void Scheduler::count_step(std::span<const Chunk> work) {
+  ++totals_.steps;
+  const auto& groups = model_.info.groups;
+  for (std::size_t g = 0; g < groups.size(); ++g) {
+    if (groups[g].kind != CacheKind::self || groups[g].mask.before < Mask::kAll) continue;
+    for (const Chunk& chunk : work) {
+      if (chunk.stage != Stage::decode) continue;
+      totals_.allocated_slots += chunk.sequence().tables[g].pages().size() * cache_.page_tokens();
+      totals_.filled_slots += chunk.end();
+    }
+  }
 }
 
 void Scheduler::run(Stage stage, std::span<const Chunk> work) {

@@ -12,7 +12,7 @@ namespace simak {
 /// of which some are computed, and each step narrows the gap. `check` and `longest` may be called from any thread.
 class Scheduler {
  public:
-  Scheduler(const Model& model, Backend& ops, const Options& options);
+  Scheduler(const Model& model, Backend& ops, const Options& options, int sharers = 1);
   Scheduler(const Scheduler&) = delete;
   Scheduler& operator=(const Scheduler&) = delete;
   /// Cancels the jobs that are left.
@@ -29,7 +29,7 @@ class Scheduler {
   void step();
 
   [[nodiscard]] const KvCache& cache() const { return cache_; }
-  [[nodiscard]] int preemptions() const { return preemptions_; }
+  [[nodiscard]] Statistics statistics() const;
 
  private:
   using Jobs = std::list<Progress>;
@@ -40,6 +40,7 @@ class Scheduler {
   void start(Progress& progress);
   /// Gives its pages back. Its search keeps its tokens and scores, so it can start again.
   static void stop(Progress& progress);
+  void count_step(std::span<const Chunk> work);
   void run(Stage stage, std::span<const Chunk> work);
   /// Returns whether the job is finished.
   bool advance(Progress& progress);
@@ -51,8 +52,8 @@ class Scheduler {
   bool is_recurrent_;
   bool reuse_prefixes_;
   KvCache cache_;
-  Jobs jobs_;  // The oldest first.
-  int preemptions_ = 0;
+  Jobs jobs_;          // The oldest first.
+  Statistics totals_;  // Only the fields that are sums.
 };
 
 }  // namespace simak

@@ -1,12 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <utility>
 #include <vector>
 
-#include "simak/request.h"
+#include "simak/result.h"
 
 namespace simak {
 
@@ -22,11 +23,14 @@ struct Sampling {
 
 /// What to do with one row of logits, in this order.
 struct Selection {
-  bool normalize = false;  ///< Turn them into log-probabilities first.
+  std::optional<int> report;  ///< Fill `Selected::chosen` from the logits as they came, with so many in its `top`.
+  bool normalize = false;     ///< Turn them into log-probabilities first.
   std::vector<std::pair<Token, float>> bias;
   std::span<const Token> repeated;  ///< Each distinct one is penalised once.
   float repetition_penalty = 1;
   std::vector<Token> banned;
+  std::shared_ptr<const std::vector<std::uint64_t>>
+      allowed;                ///< Optional: a bit for each token. The others are banned.
   std::vector<Token> forced;  ///< If there are any, they score 0 and all others are banned.
   bool renormalize = false;
 
@@ -46,6 +50,7 @@ struct Selected {
   bool finite = true;                 ///< False if a logit was NaN or infinite. The rest is then empty.
   std::vector<Candidate> candidates;  ///< By falling rank, the lower id first in a tie. Never a banned token.
   float target_score = 0;
+  ScoredToken chosen;  ///< What `report` asks for: the first candidate's `logprob`, and `top`.
 };
 
 }  // namespace simak

@@ -20,8 +20,8 @@ float BeamSearch::penalised(float sum, int new_tokens) const {
   return sum / static_cast<float>(std::pow(new_tokens, static_cast<double>(options_.length_penalty)));
 }
 
-Selection BeamSearch::ask(int sequence, int /*position*/) const {
-  Selection selection = rules_.selection(sequences_[sequence]);
+Selection BeamSearch::ask(int sequence, int position) const {
+  Selection selection = Generator::ask(sequence, position);
   selection.normalize = true;
   selection.count = candidates_needed();
   selection.noise = random_bits(selection.noise, sequence);
@@ -72,6 +72,7 @@ std::vector<int> BeamSearch::advance() {
   if (live.empty() && !score) fail_all_banned();
   if (live.empty()) return {};
   sequences_ = std::move(live);
+  follow_schema(parents);
   return can_improve() ? parents : std::vector<int>();
 }
 

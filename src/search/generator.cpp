@@ -8,18 +8,34 @@ void Generator::fail_all_banned() {
   fail(ErrorCode::bad_request, "every token is banned: the generation settings leave nothing to write");
 }
 
-Selection Sampler::ask(int sequence, int /*position*/) const { return rules_.selection(sequences_[sequence]); }
+Selection Generator::ask(int sequence, int /*position*/) const {
+  Selection selection = rules_.selection(sequences_[sequence]);
+  if (rules_.schema) selection.allowed = matchers_[sequence].allowed();
+  return selection;
+}
+
+void Generator::follow_schema(std::span<const int> parents) {
+  if (!rules_.schema) return;
+  std::vector<schema::Matcher> children;
+  children.reserve(parents.size());
+  for (const Tokens& tokens : sequences_)
+    children.emplace_back(matchers_[parents[children.size()]]).accept(tokens.back());
+  matchers_ = std::move(children);
+}
 
 void Sampler::tell(int /*sequence*/, Selected selected) {
   if (selected.candidates.empty()) fail_all_banned();
-  generated.push_back(selected.candidates.front().token);
+  chosen_ = std::move(selected.chosen);
+  chosen_.token = selected.candidates.front().token;
+  generated.push_back(chosen_.token);
 }
 
 std::vector<int> Sampler::advance() {
-  const Token token = generated.back();
-  sequences_.front().push_back(token);
-  if (on_token_(token, rules_) || rules_.is_end(token) || length() >= rules_.max_length) return {};
-  return {0};
+  sequences_.front().push_back(chosen_.token);
+  if (on_token_(chosen_, rules_) || rules_.is_end(chosen_.token) || length() >= rules_.max_length) return {};
+  std::vector parents{0};
+  follow_schema(parents);
+  return parents;
 }
 
 }  // namespace simak

@@ -26,7 +26,8 @@ void append(Tokens& to, const Tokens& tokens) { to.insert(to.end(), tokens.begin
 
 Selection Rules::selection(TokenSpan tokens) const {
   const int length = static_cast<int>(tokens.size());
-  Selection next{.renormalize = renormalize, .sampling = sampling, .noise = random_bits(seed, length)};
+  Selection next{
+      .report = top_logprobs, .renormalize = renormalize, .sampling = sampling, .noise = random_bits(seed, length)};
 
   for (const auto& [sequence, bias] : sequence_bias) {
     if (ends_with(tokens, TokenSpan(sequence).first(sequence.size() - 1)))

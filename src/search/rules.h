@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <span>
 
+#include "schema/matcher.h"
 #include "search/search.h"
 
 namespace simak {
@@ -30,6 +31,8 @@ struct Rules {
 
   std::optional<Sampling> sampling;
   std::uint64_t seed = 0;
+  std::optional<int> top_logprobs;
+  std::optional<schema::Matcher> schema;  ///< As it is before the first new token.
 
   /// For the token after `tokens`, which must outlive the selection.
   [[nodiscard]] Selection selection(std::span<const Token> tokens) const;

@@ -1,5 +1,8 @@
 #include "simak/engine.h"
 
+#include <atomic>
+
+#include "base/fail.h"
 #include "hub/hub.h"
 #include "models/sentence.h"
 #include "tasks/offsets.h"
@@ -7,13 +10,53 @@
 
 namespace simak {
 
+namespace {
+
+Tokenization tokenize_with(const text::Tokenizer& tokenizer, std::string_view text) {
+  text::Encoding encoding = tokenizer.encode(text, {.offsets = true});
+  Tokenization result{.token_ids = std::move(encoding.ids)};
+  result.tokens.reserve(result.token_ids.size());
+  result.offsets.reserve(result.token_ids.size());
+  tasks::CodePointCounter code_points(text);
+  for (const Token id : result.token_ids) result.tokens.emplace_back(tokenizer.token_of(id));
+  for (const text::ByteRange bytes : encoding.offsets) result.offsets.push_back(code_points.of(bytes));
+  return result;
+}
+
+const text::Tokenizer& tokenizer_of(const tasks::Loaded& model) {
+  if (!model.tokenizer) fail(ErrorCode::unsupported, "this model reads numbers, and has no tokenizer");
+  return *model.tokenizer;
+}
+
+}  // namespace
+
 struct Engine::State : tasks::Loaded {
   using Loaded::Loaded;
 };
 
+Engine::Engine(std::shared_ptr<State> state) : state_(std::move(state)) {}
+
 Engine::Engine(const std::string& model, const Options& options)
-    : state_(std::make_shared<State>(hub::locate(model, hub::Files::all, hub::Freshness::cached, options.on_download),
-                                     options)) {}
+    : Engine(std::move(open_together({model}, options).front())) {}
+
+std::vector<Engine> Engine::open_together(const std::vector<std::string>& models, const Options& options) {
+  std::vector<std::filesystem::path> folders;
+  folders.reserve(models.size());
+  for (const std::string& model : models)
+    folders.push_back(hub::locate(model, hub::Files::all, hub::Freshness::cached, options.on_download));
+  std::vector<Engine> engines;
+  for (std::shared_ptr<Runner>& runner : open_runners(folders, options)) {
+    engines.push_back(Engine(std::make_shared<State>(std::move(runner), folders[engines.size()], options)));
+  }
+  return engines;
+}
+
+Engine Engine::separate() const {
+  static std::atomic<int> users;
+  const auto state = std::make_shared<State>(*state_);
+  state->user = ++users;
+  return Engine(state);
+}
 
 Engine::Engine(Engine&&) noexcept = default;
 Engine& Engine::operator=(Engine&&) noexcept = default;
@@ -30,11 +73,17 @@ Pending<Filling> Engine::fill(const FillRequest& request) { return tasks::fill(*
 Pending<Prediction> Engine::predict(const PredictRequest& request) { return tasks::predict(*state_, request); }
 Pending<Attention> Engine::attention(const AttentionRequest& request) { return tasks::attention(state_, request); }
 
+Tokenization Engine::tokenize(std::string_view text) const { return tokenize_with(tokenizer_of(*state_), text); }
+std::string Engine::decode(std::span<const Token> ids) const { return tokenizer_of(*state_).decode(ids, false); }
+std::string Engine::bytes_of(Token id) const { return tokenizer_of(*state_).bytes_of(id, false); }
+
+Statistics Engine::statistics() const { return state_->runner->statistics(); }
+
 void Engine::require(std::string_view task) const { state_->require(task); }
 
 Description Engine::describe() const {
   const ModelInfo& info = state_->info();
-  const DeviceInfo device = state_->runner->device();
+  const DeviceInfo device = state_->runner->device().info();
   return {
       .architecture = info.architecture,
       .family = info.family,
@@ -49,7 +98,7 @@ Description Engine::describe() const {
   };
 }
 
-MachineLimits Engine::measure_limits() const { return state_->runner->measure_limits(); }
+MachineLimits Engine::measure_limits() const { return state_->runner->device().measure_limits(); }
 
 struct Tokenizer::State : text::Tokenizer {
   using text::Tokenizer::Tokenizer;
@@ -59,16 +108,7 @@ Tokenizer::Tokenizer(const std::string& model, const DownloadProgress& on_downlo
     : state_(std::make_shared<const State>(
           transformer_folder(hub::locate(model, hub::Files::tokenizer, hub::Freshness::cached, on_download)))) {}
 
-Tokenization Tokenizer::tokenize(std::string_view text) const {
-  text::Encoding encoding = state_->encode(text, {.offsets = true});
-  Tokenization result{.token_ids = std::move(encoding.ids)};
-  result.tokens.reserve(result.token_ids.size());
-  result.offsets.reserve(result.token_ids.size());
-  tasks::CodePointCounter code_points(text);
-  for (const Token id : result.token_ids) result.tokens.emplace_back(state_->token_of(id));
-  for (const text::ByteRange bytes : encoding.offsets) result.offsets.push_back(code_points.of(bytes));
-  return result;
-}
+Tokenization Tokenizer::tokenize(std::string_view text) const { return tokenize_with(*state_, text); }
 
 Inspection inspect(const std::string& model, const InspectRequest& request, const DownloadProgress& on_download) {
   Inspection result;

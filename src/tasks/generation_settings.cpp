@@ -165,6 +165,10 @@ GenerationSettings::GenerationSettings(const Loaded& model, const GenerateReques
       .sampling = sampling(config, request),
       .seed = request.seed ? *request.seed : random_seed(),
   };
+  if (request.top_logprobs) {
+    rules.top_logprobs = setting(request.top_logprobs, config, "top_logprobs", 0, 0, tokens.vocabulary);
+    if (beams.width > 1) fail(ErrorCode::bad_request, "beam search gives no logprobs; ask for one beam");
+  }
   add_biases(rules, config, request, tokens);
   if (stops.empty()) {
     for (const Config& stop : config["stop_strings"].items()) stops.push_back(stop.text());
@@ -176,6 +180,13 @@ GenerationSettings::GenerationSettings(const Loaded& model, const GenerateReques
   rules.min_length = request.min_tokens || config["min_new_tokens"]
                          ? start + setting(request.min_tokens, config, "min_new_tokens", 0, 0, kMostTokens)
                          : setting<int>({}, config, "min_length", 0, 0, kMostTokens);
+  // These would ban the quotation marks that JSON repeats, or the end of a value that is complete.
+  if (request.schema || request.tools.choice == ToolChoice::required) {
+    if (request.no_repeat_ngram.value_or(0) > 0 || request.min_tokens.value_or(0) > 0) {
+      fail(ErrorCode::bad_request, "no_repeat_ngram and min_tokens cannot go with a schema or a required tool call");
+    }
+    rules.no_repeat_ngram = rules.no_source_ngram = rules.min_length = 0;
+  }
   // With no length given, it runs for as long as the model and the cache allow. A prompt that fills the context still
   // gets the one token that follows from it.
   const std::optional<int> context = model.info().context;

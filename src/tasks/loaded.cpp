@@ -107,7 +107,8 @@ std::string_view need_of(std::string_view task) {
 
 }  // namespace
 
-Loaded::Loaded(const fs::path& folder, const Options& options) : runner(open_runner(folder, options)) {
+Loaded::Loaded(std::shared_ptr<Runner> running, const fs::path& folder, const Options& options)
+    : runner(std::move(running)) {
   const fs::path base = transformer_folder(folder);
   if (info().input_values == 0) {
     chat_template = text::ChatTemplate::load(base);

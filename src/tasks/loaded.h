@@ -2,12 +2,14 @@
 
 #include <filesystem>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "base/config.h"
 #include "engine/runner.h"
+#include "schema/matcher.h"
 #include "text/chat_template.h"
 #include "text/tokenizer.h"
 
@@ -21,19 +23,27 @@ struct SentenceFiles {
   bool pools_into_score = false;  ///< A reranker whose score is a Dense module's output for the pooled text.
 };
 
+/// Made when the first schema needs it.
+struct LazyLexicon {
+  std::once_flag once;
+  std::shared_ptr<const schema::Lexicon> value;
+};
+
 /// A model with the text side of its folder: all that a task works with.
 struct Loaded {
-  Loaded(const std::filesystem::path& folder, const Options& options);
+  Loaded(std::shared_ptr<Runner> running, const std::filesystem::path& folder, const Options& options);
 
   [[nodiscard]] const ModelInfo& info() const { return runner->model().info; }
   /// Fails unless the model can do `task`, and then says which it can.
   void require(std::string_view task) const;
 
-  std::unique_ptr<Runner> runner;
+  std::shared_ptr<Runner> runner;
+  int user = 0;  ///< See `Job::user`.
   // These two are shared with results, which may outlive the engine.
   std::shared_ptr<const text::Tokenizer> tokenizer;        ///< Null if the model reads numbers.
   std::shared_ptr<const std::vector<std::string>> labels;  ///< Of the outputs of a head that gives labels.
 
+  std::shared_ptr<LazyLexicon> lexicon = std::make_shared<LazyLexicon>();
   std::optional<text::ChatTemplate> chat_template;
   Config config;
   Config generation;  ///< generation_config.json, or config.json without it.

@@ -27,6 +27,7 @@ class Jobs {
     submit(model, std::move(job));
   }
   void submit(const Loaded& model, std::shared_ptr<Job> job) {
+    job->user = model.user;
     model.runner->submit(job);
     jobs_.push_back(std::move(job));
   }
@@ -53,8 +54,8 @@ class Jobs {
 };
 
 /// A `Pending` source whose result `finish` makes, on the client's thread, once the jobs have ended.
-template <class Result, class Base = typename Pending<Result>::Source>
-class AfterJobs : public Base {
+template <class Result>
+class AfterJobs final : public Pending<Result>::Source {
  public:
   AfterJobs(Jobs jobs, std::function<Result()> finish) : jobs_(std::move(jobs)), finish_(std::move(finish)) {}
 

@@ -9,7 +9,7 @@ namespace {
 
 text::Encoding encode_chat(const Loaded& model, const GenerateRequest& request, text::EncodeOptions options) {
   if (request.raw || !model.chat_template) {
-    fail(ErrorCode::bad_request, "messages and a system prompt need the chat template, {}",
+    fail(ErrorCode::bad_request, "messages, tools and a system prompt need the chat template, {}",
          request.raw ? "which --raw turns off" : "and this model has none");
   }
   std::vector<Message> messages;
@@ -21,7 +21,9 @@ text::Encoding encode_chat(const Loaded& model, const GenerateRequest& request, 
   } else {
     fail(ErrorCode::bad_request, "a system prompt cannot be added to token ids");
   }
-  const text::RenderedChat chat = model.chat_template->render(messages);
+  const text::RenderedChat chat = model.chat_template->render(
+      messages, {.tools = request.tools.choice == ToolChoice::none ? std::vector<std::string>() : request.tools.offered,
+                 .variables = request.template_variables});
   options.add_special_tokens = false;  // The template has written them.
   options.plain = chat.plain;
   return encode(model, chat.text, options, request.truncate);
@@ -43,6 +45,7 @@ void cut_start(const Loaded& model, const GenerateRequest& request, text::Encodi
 }  // namespace
 
 bool is_chat(const Loaded& model, const GenerateRequest& request) {
+  if (!request.tools.offered.empty() || !request.template_variables.empty()) return true;
   if (request.system || std::holds_alternative<std::vector<Message>>(request.prompt)) return true;
   const bool converses = model.chat_template && model.info().family != Family::encoder_only;
   return converses && !request.raw && std::holds_alternative<std::string>(request.prompt);

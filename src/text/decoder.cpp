@@ -60,6 +60,16 @@ std::optional<char> fallback_byte(std::string_view token) {
   return static_cast<char>(byte);
 }
 
+std::string byte_level_bytes(std::string_view token) {
+  std::string bytes;
+  for (std::size_t at = 0; at < token.size();) {
+    const int byte = byte_spelled_by(next_character(token, at));
+    if (byte < 0) return std::string(token);  // An added token, which is spelled as it reads.
+    bytes += static_cast<char>(byte);
+  }
+  return bytes;
+}
+
 }  // namespace
 
 Decoder Decoder::read(const Config& decoder) {
@@ -69,6 +79,23 @@ Decoder Decoder::read(const Config& decoder) {
   return result;
 }
 
+std::string Decoder::respelled(std::string_view token, bool first) const {
+  std::string text(token);
+  if (spaced && !first) {
+    const bool continues = continuation_prefix && text.starts_with(*continuation_prefix);
+    continues ? text.erase(0, continuation_prefix->size()) : text.insert(0, " ");
+  }
+  for (const auto& [from, to, dropped] : replacements) replace_all(text, from, first && dropped ? "" : to);
+  return text;
+}
+
+std::string Decoder::bytes_of(std::string_view token) const {
+  std::string text = respelled(token, false);
+  if (bytes == Bytes::byte_level) return byte_level_bytes(text);
+  if (const auto byte = fallback_byte(text); byte && bytes == Bytes::byte_fallback) return {*byte};
+  return text;
+}
+
 DecodeStream::DecodeStream(const Decoder& decoder, bool continued)
     : decoder_(&decoder),
       started_(continued),
@@ -76,14 +103,7 @@ DecodeStream::DecodeStream(const Decoder& decoder, bool continued)
       spaces_to_drop_(continued ? 0 : decoder.leading_spaces_dropped) {}
 
 void DecodeStream::push(std::string_view token, std::string& out) {
-  const bool first = !std::exchange(started_, true);
-  std::string text(token);
-  if (decoder_->spaced && !first) {
-    const auto& prefix = decoder_->continuation_prefix;
-    prefix&& text.starts_with(*prefix) ? text.erase(0, prefix->size()) : text.insert(0, " ");
-  }
-  for (const auto& [from, to, dropped] : decoder_->replacements) replace_all(text, from, first && dropped ? "" : to);
-
+  const std::string text = decoder_->respelled(token, !std::exchange(started_, true));
   if (decoder_->bytes == Decoder::Bytes::byte_level) {
     push_byte_level(text, out);
   } else if (const auto byte = fallback_byte(text); byte && decoder_->bytes == Decoder::Bytes::byte_fallback) {
@@ -100,15 +120,7 @@ void DecodeStream::finish(std::string& out) { end_bytes(out); }
 std::string_view DecodeStream::tentative() const { return valid_ == bytes_.size() ? bytes_ : std::string_view(); }
 
 void DecodeStream::push_byte_level(std::string_view token, std::string& out) {
-  const std::size_t held = bytes_.size();
-  for (std::size_t at = 0; at < token.size();) {
-    const int byte = byte_spelled_by(next_character(token, at));
-    if (byte < 0) {  // An added token, which is spelled as it reads.
-      bytes_.replace(held, std::string::npos, token);
-      break;
-    }
-    bytes_ += static_cast<char>(byte);
-  }
+  bytes_ += byte_level_bytes(token);
   std::string_view rest = bytes_;
   while (!rest.empty()) {
     const std::size_t valid = valid_prefix(rest);

@@ -28,6 +28,11 @@ struct Decoder {
 
   /// From tokenizer.json's `decoder`, which may be null.
   static Decoder read(const Config& decoder);
+
+  /// A token after the steps that act on each token alone, before its bytes are read.
+  [[nodiscard]] std::string respelled(std::string_view token, bool first) const;
+  /// What a token adds in the middle of a text.
+  [[nodiscard]] std::string bytes_of(std::string_view token) const;
 };
 
 /// One text being decoded. What it appends is valid UTF-8 and final.

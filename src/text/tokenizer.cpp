@@ -165,6 +165,11 @@ std::string Tokenizer::decode(std::span<const Token> ids, bool skip_special_toke
   return text;
 }
 
+std::string Tokenizer::bytes_of(Token id, bool skip_special_tokens) const {
+  const std::string_view token = pipeline_->token_to_decode(id, skip_special_tokens);
+  return token.empty() ? "" : pipeline_->decoder.bytes_of(token);
+}
+
 std::optional<Token> Tokenizer::id_of(std::string_view token) const {
   const Token id = pipeline_->id_of(token);
   return id == kNoToken ? std::nullopt : std::optional(id);

@@ -58,6 +58,8 @@ class Tokenizer {
                                      const EncodeOptions& options = {}) const;
   /// Valid UTF-8. Ids that have no token give nothing.
   [[nodiscard]] std::string decode(std::span<const Token> ids, bool skip_special_tokens = true) const;
+  /// What a token adds in the middle of a text, which may be part of a character.
+  [[nodiscard]] std::string bytes_of(Token id, bool skip_special_tokens = true) const;
 
   [[nodiscard]] std::optional<Token> id_of(std::string_view token) const;
   /// Empty if there is none.

@@ -110,7 +110,7 @@ class TaskOracle:
         return {"masks": masks}
 
     def translation(self, line: Json, options: Json) -> tuple[Json, Json]:
-        """The model's inputs and the settings of `generate` for a line's languages, as each family's manual has them."""
+        """The inputs and the settings of `generate` for a line's languages, as each family's manual has them."""
         source, target = ({**options, **line}.get(name) for name in ("source_lang", "target_lang"))
         tokenizer, text, settings = self.tokenizer, line["text"], {}
         if target and self.model.config.model_type == "marian":

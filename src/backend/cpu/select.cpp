@@ -65,6 +65,7 @@ class Row {
     }
     for (std::size_t i = 0; i < penalised.size(); ++i) scores_[rules.repeated[i]] = penalised[i];
     for (const Token token : rules.banned) scores_[token] = -INFINITY;
+    if (rules.allowed) ban_all_but(*rules.allowed);
     if (!rules.forced.empty()) std::fill_n(scores_, size_, -INFINITY);
     for (const Token token : rules.forced) scores_[token] = 0;
   }
@@ -121,6 +122,18 @@ class Row {
   }
 
  private:
+  void ban_all_but(std::span<const std::uint64_t> allowed) {
+    for (int first = 0; first < size_; first += 64) {
+      const int count = std::min(64, size_ - first);
+      std::uint64_t banned = ~allowed[first / 64] & (~std::uint64_t{0} >> (64 - count));
+      if (allowed[first / 64] == 0) {
+        std::fill_n(scores_ + first, count, -INFINITY);
+        continue;
+      }
+      for (; banned != 0; banned &= banned - 1) scores_[first + std::countr_zero(banned)] = -INFINITY;
+    }
+  }
+
   /// Keeps the fewest of the highest ranks that hold `mass`.
   static void keep_mass(Candidates& candidates, double mass, int at_least) {
     // Usually a few do, so sort in growing pieces.
@@ -162,6 +175,11 @@ Selected select(const Kernels& kernels, std::span<float> scores, const Selection
   Row row(kernels, scores);
   float peak = row.peak();
   if (!std::isfinite(peak)) return {.finite = false};
+  std::vector<float> logprobs;
+  if (selection.report) {
+    logprobs.assign(scores.begin(), scores.end());
+    Row(kernels, logprobs).normalize(peak);
+  }
   if (selection.normalize) row.normalize(peak);
   row.apply_rules(selection);
   if (selection.sampling || selection.renormalize) peak = row.peak();
@@ -180,6 +198,11 @@ Selected select(const Kernels& kernels, std::span<float> scores, const Selection
     selected.candidates = row.best(selection.count);
   }
   if (selection.target) selected.target_score = scores[*selection.target];
+  if (selection.report && !selected.candidates.empty()) {
+    selected.chosen.logprob = logprobs[selected.candidates.front().token];
+    for (const Candidate& each : Row(kernels, logprobs).best(*selection.report))
+      selected.chosen.top.push_back({each.token, each.score});
+  }
   return selected;
 }
 

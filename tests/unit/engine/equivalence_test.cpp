@@ -115,7 +115,7 @@ void compare(const std::filesystem::path& folder, Precision precision) {
       cached += job->cached_tokens;
       ++i;
     }
-    EXPECT_EQ(scheduler.cache().pages_in_use(), 0) << how;
+    EXPECT_EQ(scheduler.statistics().pages, 0) << how;
     return cached;
   };
   EXPECT_EQ(expect_the_same(cold, "batched"), 0);
@@ -127,7 +127,7 @@ void compare(const std::filesystem::path& folder, Precision precision) {
     for (const bool reuse : {false, true}) {
       Scheduler tight(*model, *ops, {.kv_bytes = tightest_cache(*model, *ops, requests), .reuse_prefixes = reuse});
       expect_the_same(tight, "preempted");
-      EXPECT_GT(tight.preemptions(), 0);
+      EXPECT_GT(tight.statistics().preemptions, 0);
     }
   }
 

@@ -73,7 +73,8 @@ struct Request {
       return std::make_unique<ReadFeatures>(tokens, Readout::embedding,
                                             Positions{kind == Kind::all_rows ? 0 : length - 1, length});
     }
-    return std::make_unique<Sampler>(tokens, rules, [](Token /*token*/, const Rules& /*rules*/) { return false; });
+    return std::make_unique<Sampler>(tokens, rules,
+                                     [](const ScoredToken& /*token*/, const Rules& /*rules*/) { return false; });
   }
 };
 

@@ -92,8 +92,8 @@ TEST(Scheduler, RandomTrafficGetsTheRightResultsAndEveryPageComesBack) {
         scheduler.step();
         ASSERT_TRUE(!cancelled || cancelled->wait({}));
       }
-      EXPECT_EQ(scheduler.cache().pages_in_use(), 0);
-      preemptions += scheduler.preemptions();
+      EXPECT_EQ(scheduler.statistics().pages, 0);
+      preemptions += scheduler.statistics().preemptions;
       for (std::size_t i = 0; i < jobs.size(); ++i) {
         try {
           ASSERT_EQ(trace_of(*jobs[i]), expected(model, ops, requests[i])) << "job " << i;
@@ -167,7 +167,7 @@ TEST(Scheduler, AWindowGivesOldPagesBack) {
   scheduler.add(job);
   for (int step = 0; step < 200; ++step) {
     scheduler.step();
-    ASSERT_LE(scheduler.cache().pages_in_use(), 2);
+    ASSERT_LE(scheduler.statistics().pages, 2);
   }
   EXPECT_EQ(trace_of(*job), expected(model, ops, request));
 }
@@ -205,7 +205,7 @@ TEST(Scheduler, CountsAsCachedOnlyWhatWasThereBeforeTheJob) {
   // The beams outgrow the cache while the second prompt is half done.
   const Request second{Kind::greedy, prompt(48, 1), 1};
   const Jobs jobs = run_together(scheduler, {{Kind::beams, prompt(2), 11}, second});
-  ASSERT_GT(scheduler.preemptions(), 0);
+  ASSERT_GT(scheduler.statistics().preemptions, 0);
   EXPECT_EQ(jobs[1]->cached_tokens, 0);
   EXPECT_EQ(run_together(scheduler, {second})[0]->cached_tokens, 48 - kFakePage);
 }
@@ -223,7 +223,7 @@ TEST(Scheduler, AFailingJobEndsNoOtherAndLeavesNothingToReuse) {
 
   model.on_pass = [](const Batch& /*batch*/) { throw Error(ErrorCode::device_failure, "lost"); };
   expect_error([&] { trace_of(*run_together(scheduler, {good})[0]); }, ErrorCode::device_failure, "lost");
-  EXPECT_EQ(scheduler.cache().pages_in_use(), 0);
+  EXPECT_EQ(scheduler.statistics().pages, 0);
   model.on_pass = {};
   EXPECT_EQ(trace_of(*run_together(scheduler, {good})[0]), expected(model, ops, good));
 }

@@ -96,7 +96,7 @@ TEST(BeamSearch, EachEarlyStoppingModeEndsWhereItsRuleSays) {
 Tokens greedy(const Tokens& prompt, Rules rules) {
   rules.prompt_length = static_cast<int>(prompt.size());
   rules.max_length = rules.prompt_length + 5;
-  Sampler search(prompt, rules, [](Token /*token*/, const Rules& /*rules*/) { return false; });
+  Sampler search(prompt, rules, [](const ScoredToken& /*token*/, const Rules& /*rules*/) { return false; });
   run(search, [](const Tokens& /*tokens*/) { return std::vector<float>{8, 7, 6, 5}; });
   return search.generated;
 }

@@ -28,7 +28,10 @@ class Scripted : public testing::Test {
       fed.insert(fed.end(), batch.tokens.begin(), batch.tokens.end());
       if (on_pass) on_pass();
     };
-    loaded.runner = std::make_unique<Runner>(std::make_unique<FakeBackend>(), std::move(model), options);
+    std::vector<std::unique_ptr<Model>> models;
+    models.push_back(std::move(model));
+    const auto device = std::make_shared<Device>(std::make_unique<FakeBackend>(), std::move(models), options);
+    loaded.runner = {device, &device->runners().front()};
     loaded.tokenizer = std::make_shared<const text::Tokenizer>(byte_level_tokenizer());
     loaded.chat_template.reset();
     folder.write("generation_config.json", R"({"eos_token_id": 260})");
@@ -47,8 +50,8 @@ class Scripted : public testing::Test {
     Pieces pieces;
     for (bool more = true; more;) {
       const bool held = reached.try_acquire_for(std::chrono::milliseconds(1));
-      const std::optional<std::string> piece = stream.next({});
-      if (piece && !piece->empty()) pieces.push_back(*piece);
+      const std::optional<Delta> piece = stream.next({});
+      if (piece && !piece->empty()) pieces.push_back(piece->text);
       if (held) proceed.release();
       more = piece.has_value();
     }
@@ -66,7 +69,7 @@ class Scripted : public testing::Test {
   std::binary_semaphore proceed{0};
   Generation result;
   TempFolder folder;
-  tasks::Loaded loaded{kLlama, {.threads = 1}};
+  tasks::Loaded loaded{open_runners(std::array{std::filesystem::path(kLlama)}, {.threads = 1}).front(), kLlama, {}};
 };
 
 TEST_F(Scripted, ACharacterThatSpansTokensIsStreamedWhole) {
@@ -167,6 +170,56 @@ TEST(Engine, AStopStringThatCanNeverMatchIsRefused) {
   expect_error([&] { engine.generate({.prompt = "ok", .stop = {"\xE2\x82"}}); }, ErrorCode::bad_request, "UTF-8");
 }
 
+TEST(Engine, LogprobsAreThoseOfScoringTheSameTokens) {
+  Engine engine(kLlama, {.threads = 1});
+  Tokens tokens{7, 30, 51};
+  const Generation written = engine
+                                 .generate({.prompt = tokens,
+                                            .max_tokens = 9,
+                                            .min_tokens = 9,
+                                            .temperature = 3,
+                                            .seed = 1,
+                                            .repetition_penalty = 2,
+                                            .top_logprobs = 2})
+                                 .get();
+  tokens.insert(tokens.end(), written.token_ids.begin(), written.token_ids.end());
+  const Score scored = engine.score({.text = tokens, .top_logprobs = 2}).get();
+  ASSERT_EQ(written.logprobs.size(), 9);
+  for (std::size_t i = 2; const ScoredToken& each : written.logprobs) {
+    EXPECT_EQ(std::pair(each.token, each.logprob), std::pair(tokens[i + 1], scored.logprobs[i]));
+    EXPECT_EQ(std::pair(each.top.at(1).token, each.top.at(1).logprob),
+              std::pair(scored.top_logprobs[i][1].token, scored.top_logprobs[i][1].logprob));
+    ++i;
+  }
+}
+
+TEST(Engine, SeparateHandlesShareNoPrefixes) {
+  Engine first(kLlama, {.threads = 1});
+  Engine second = first.separate();
+  const auto cached = [](Engine& engine) {
+    return engine.generate({.prompt = Tokens(70, 9), .max_tokens = 1}).get().usage.cached_tokens;
+  };
+  EXPECT_EQ(cached(first), 0);
+  EXPECT_EQ(cached(second), 0);
+  EXPECT_EQ(cached(first), 64);
+  EXPECT_EQ(cached(second), 64);
+}
+
+TEST(Engine, ModelsThatAreOpenedTogetherDivideOneBudget) {
+  const std::vector<std::string> models{kLlama, SIMAK_FIXTURES "/models/t5", SIMAK_FIXTURES "/models/bert"};
+  constexpr std::size_t kBudget = 4 << 20;
+  std::vector<Engine> engines = Engine::open_together(models, {.threads = 2, .kv_bytes = kBudget});
+  std::size_t capacity = 0;
+  for (const Engine& engine : engines) capacity += engine.statistics().kv_capacity_bytes;
+  EXPECT_LE(capacity, kBudget);
+  EXPECT_GT(capacity, kBudget * 0.95);
+
+  const GenerateRequest request{.prompt = "Snow fell.", .max_tokens = 20, .temperature = 0};
+  std::array streams{engines[0].generate(request), engines[1].generate(request)};
+  EXPECT_EQ(engines[2].embed({"tea"}).get().values, Engine(models[2]).embed({"tea"}).get().values);
+  for (const int i : {0, 1}) EXPECT_EQ(streams[i].get().token_ids, Engine(models[i]).generate(request).get().token_ids);
+}
+
 TEST(Engine, ManyThreadsMaySubmit) {
   Engine engine(kLlama, {.threads = 1});
   const GenerateRequest request{.prompt = std::string(50, 'a'), .max_tokens = 8, .temperature = 1, .seed = 3};
@@ -186,7 +239,7 @@ TEST_F(Scripted, ResultsOutliveTheEngineWhichCancelsWhatIsPending) {
   Stream endless = tasks::generate(loaded, {.prompt = "?", .max_tokens = 400000, .min_tokens = 400000});
   loaded.runner.reset();
   loaded.tokenizer.reset();
-  EXPECT_EQ(done.next(), "one");
+  EXPECT_EQ(done.next()->text, "one");
   expect_error([&] { endless.get(); }, ErrorCode::cancelled, "cancelled");
 }
 
