@@ -201,7 +201,8 @@ bool Automaton::can_continue(const Stack& stack) const {
   const Grammar::Shape& shape = grammar_.shapes[stack.shape];
   for (int member = stack.at;; ++member) {
     if (can_take(stack, member)) return true;
-    if (shape.kind == Kind::array || member == std::ssize(shape.members) || shape.members[member].required) return false;
+    if (shape.kind == Kind::array || member == std::ssize(shape.members) || shape.members[member].required)
+      return false;
   }
 }
 

@@ -35,9 +35,17 @@ class Automaton {
   static constexpr int kNone = -1;
 
   enum class Phase : int {
-    free_text, leading_space, before, after,  // Around the value.
-    text,                                     // In a scalar or string.
-    opened, comma, key, colon, value, member_done,
+    free_text,
+    leading_space,
+    before,
+    after,  // Around the value.
+    text,   // In a scalar or string.
+    opened,
+    comma,
+    key,
+    colon,
+    value,
+    member_done,
   };
 
   /// The top of a stack. Stacks are interned, and share what lies below.
@@ -45,8 +53,8 @@ class Automaton {
     int below = kNone;
     int shape = kNone;
     Phase phase;
-    int at = 0;          ///< The text's state, the member's index, or the position in a part of the frame.
-    int count = 0;       ///< Of characters, items or members, as far as the limits care. `kNone` is never counted.
+    int at = 0;     ///< The text's state, the member's index, or the position in a part of the frame.
+    int count = 0;  ///< Of characters, items or members, as far as the limits care. `kNone` is never counted.
     int key_bytes = 0;
     int indent = kNone;  ///< How much more white space may come, once some has.
     int nesting = 0;

@@ -16,15 +16,33 @@ constexpr unsigned kNumber = integer_type | fraction_type;
 constexpr unsigned kSchema = object_type | boolean_type;
 
 /// The keywords that are followed or passed over, with the types that their values may have.
-const std::map<std::string_view, unsigned> kKeywords = {
-    {"$ref", string_type}, {"allOf", array_type}, {"anyOf", array_type}, {"oneOf", array_type},
-    {"type", string_type | array_type}, {"const", any_type}, {"enum", array_type},
-    {"minimum", kNumber}, {"maximum", kNumber}, {"exclusiveMinimum", kNumber}, {"exclusiveMaximum", kNumber},
-    {"multipleOf", kNumber}, {"minLength", integer_type}, {"maxLength", integer_type}, {"pattern", string_type},
-    {"format", string_type}, {"items", kSchema}, {"prefixItems", array_type}, {"minItems", integer_type},
-    {"maxItems", integer_type}, {"uniqueItems", boolean_type}, {"properties", object_type}, {"required", array_type},
-    {"additionalProperties", kSchema}, {"propertyNames", kSchema}, {"minProperties", integer_type},
-    {"maxProperties", integer_type}};
+const std::map<std::string_view, unsigned> kKeywords = {{"$ref", string_type},
+                                                        {"allOf", array_type},
+                                                        {"anyOf", array_type},
+                                                        {"oneOf", array_type},
+                                                        {"type", string_type | array_type},
+                                                        {"const", any_type},
+                                                        {"enum", array_type},
+                                                        {"minimum", kNumber},
+                                                        {"maximum", kNumber},
+                                                        {"exclusiveMinimum", kNumber},
+                                                        {"exclusiveMaximum", kNumber},
+                                                        {"multipleOf", kNumber},
+                                                        {"minLength", integer_type},
+                                                        {"maxLength", integer_type},
+                                                        {"pattern", string_type},
+                                                        {"format", string_type},
+                                                        {"items", kSchema},
+                                                        {"prefixItems", array_type},
+                                                        {"minItems", integer_type},
+                                                        {"maxItems", integer_type},
+                                                        {"uniqueItems", boolean_type},
+                                                        {"properties", object_type},
+                                                        {"required", array_type},
+                                                        {"additionalProperties", kSchema},
+                                                        {"propertyNames", kSchema},
+                                                        {"minProperties", integer_type},
+                                                        {"maxProperties", integer_type}};
 constexpr auto kAnnotations = std::to_array<std::string_view>(
     {"$schema", "$comment", "$defs", "definitions", "title", "description", "default", "examples", "example",
      "discriminator", "deprecated", "readOnly", "writeOnly", "contentEncoding", "contentMediaType", "contentSchema"});
@@ -75,7 +93,8 @@ std::optional<std::vector<const Json*>> constants(const Conjunction& schemas, Bu
       common = values;
       return;
     }
-    std::erase_if(*common, [&](const Json* a) { return std::ranges::none_of(values, [&](auto* b) { return *a == *b; }); });
+    std::erase_if(*common,
+                  [&](const Json* a) { return std::ranges::none_of(values, [&](auto* b) { return *a == *b; }); });
   };
   for (const Json* value : keyword(schemas, "const")) narrow({value});
   for (const Json* list : keyword(schemas, "enum")) {
@@ -150,7 +169,8 @@ const Json& Document::resolve(const Json& reference) const {
   std::string pointer;
   for (std::size_t i = 1; i < uri.size(); ++i) {
     auto byte = static_cast<unsigned char>(uri[i]);
-    if (byte == '%' && i + 2 < uri.size() && std::from_chars(&uri[i + 1], &uri[i + 3], byte, 16).ptr == &uri[i + 3]) i += 2;
+    if (byte == '%' && i + 2 < uri.size() && std::from_chars(&uri[i + 1], &uri[i + 3], byte, 16).ptr == &uri[i + 3])
+      i += 2;
     pointer += static_cast<char>(byte);
   }
   try {
@@ -170,7 +190,8 @@ Document::Choice Document::combine(const Choice& a, const Choice& b) {
     for (const Conjunction& right : b) {
       budget_.spend(32 + (left.size() + 8) * (right.size() + 8));
       Conjunction& all = combined.emplace_back(left);
-      std::ranges::copy_if(right, std::back_inserter(all), [&](auto* part) { return std::ranges::count(left, part) == 0; });
+      std::ranges::copy_if(right, std::back_inserter(all),
+                           [&](auto* part) { return std::ranges::count(left, part) == 0; });
     }
   }
   return combined;
@@ -258,7 +279,8 @@ void Document::check_exclusive_unions() {
         if (disjoint(options.branches[j], options.branches[i], kTagDepth)) continue;
         fail_at(*options.where, ErrorCode::unsupported,
                 fmt::format("\"oneOf\" is supported only if a type, a constant or a required tag tells its branches "
-                            "apart, and none does for {} and {}: use \"anyOf\"", j, i));
+                            "apart, and none does for {} and {}: use \"anyOf\"",
+                            j, i));
       }
     }
   }

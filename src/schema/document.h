@@ -4,8 +4,8 @@
 #include <nlohmann/json.hpp>
 
 #include "base/config.h"
-#include "simak/error.h"
 #include "schema/dfa.h"
+#include "simak/error.h"
 
 namespace simak::schema {
 

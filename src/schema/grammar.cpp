@@ -25,10 +25,10 @@ std::vector<std::string> without_decimal_lookahead(const std::string& pattern) {
   constexpr std::string_view kNotOnlySigns = "^(?!^[-+.]*$)";
   if (!pattern.starts_with(kNotOnlySigns)) return {pattern};
   std::string rest = '^' + pattern.substr(kNotOnlySigns.size());
-  if (const std::size_t branch = rest.find(R"(|(?=[\d.])"); branch != std::string::npos) {
-    rest = rest.substr(0, branch) + ")$";
+  if (const std::size_t digits = rest.find(R"((?=[\d.]{)"); digits != std::string::npos) {
+    rest.replace(digits, rest.find(')', digits) + 1 - digits, R"([^\s\S])");
   }
-  return {rest, R"(^-?\d+(\.\d+)?$)"};
+  return {rest + '$', R"(^-?\d+(\.\d+)?$)"};
 }
 
 void read_size(const Conjunction& schemas, std::string_view min, std::string_view max, Shape& shape) {
@@ -115,7 +115,7 @@ class GrammarBuilder {
     return entry->second;
   }
 
-  void refuse_structure(const Conjunction& schemas) const {
+  void refuse_structure(const Conjunction& schemas) {
     for (const char* name : {"items", "prefixItems", "minItems", "maxItems", "uniqueItems", "properties", "required",
                              "additionalProperties", "propertyNames", "minProperties", "maxProperties"}) {
       budget_.spend(4 * schemas.size());
@@ -162,16 +162,18 @@ class GrammarBuilder {
     Shape shape{Shape::Kind::string, any_text_};
     read_size(schemas, "minLength", "maxLength", shape);
     for (const Json* pattern : keyword(schemas, "pattern")) {
-      for (const std::string& part : without_decimal_lookahead(*pattern)) shape.text = narrowed(shape.text, part, *pattern);
+      for (const std::string& part : without_decimal_lookahead(*pattern))
+        shape.text = narrowed(shape.text, part, *pattern);
     }
-    // A schema's own constants and patterns say more than a format, of which only the common forms are known.
+    // Only a format's common forms are known, so it gives way to constants, and to a pattern that asks for others.
     const auto values = constants(schemas, budget_);
-    const bool use_format = !values && shape.text == any_text_;
-    for (const Json* name : use_format ? keyword(schemas, "format") : Conjunction{}) {
-      if (const auto format = string_format(name->get<std::string>())) {
-        shape.text = narrowed(shape.text, format->pattern, *name);
-        shape.max = std::min(shape.max, format->max_length);
-      }
+    for (const Json* name : keyword(schemas, "format")) {
+      const auto format = string_format(name->get<std::string>());
+      if (!format || values) continue;
+      const Dfa* text = narrowed(shape.text, format->pattern, *name);
+      if (text->states[Dfa::kStart].characters_needed == kUnbounded && !keyword(schemas, "pattern").empty()) continue;
+      shape.text = text;
+      shape.max = std::min(shape.max, format->max_length);
     }
     if (values) {
       std::vector<std::string> texts;
@@ -306,7 +308,7 @@ class GrammarBuilder {
     }
   }
 
-  mutable Budget budget_;
+  Budget budget_;
   Document document_;
   ByteSet alphabet_;
   Grammar grammar_;

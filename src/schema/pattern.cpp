@@ -35,7 +35,8 @@ class Nfa {
         for (const int node : at) {
           if (nodes_[node].bytes[byte]) moved.push_back(nodes_[node].next[0]);
         }
-        if (!moved.empty()) state.next[byte] = moved == previous ? state.next[byte - 1] : id_of(settle(moved, Kind::fork));
+        if (!moved.empty())
+          state.next[byte] = moved == previous ? state.next[byte - 1] : id_of(settle(moved, Kind::fork));
       }
     });
   }
@@ -200,7 +201,9 @@ Dfa every_text(bool canonical) {
 
 }  // namespace
 
-Dfa matching(std::string_view pattern, Budget& budget) { return Nfa(parse_regex(pattern), false, budget).determinized(); }
+Dfa matching(std::string_view pattern, Budget& budget) {
+  return Nfa(parse_regex(pattern), false, budget).determinized();
+}
 
 const Dfa& any_text() {
   static const Dfa dfa = every_text(false);

@@ -41,10 +41,17 @@ struct CharacterClass {
 
 CharacterClass shorthand(int letter) {
   const CharacterClass beyond_ascii{{}, {{0x80, kLastCharacter}}};
-  const CharacterClass rare_spaces{
-      {},
-      {{0x1C, 0x1F}, {0x85, 0x85}, {0xA0, 0xA0}, {0x1680, 0x1680}, {0x2000, 0x200A}, {0x2028, 0x2029},
-       {0x202F, 0x202F}, {0x205F, 0x205F}, {0x3000, 0x3000}, {0xFEFF, 0xFEFF}}};
+  const CharacterClass rare_spaces{{},
+                                   {{0x1C, 0x1F},
+                                    {0x85, 0x85},
+                                    {0xA0, 0xA0},
+                                    {0x1680, 0x1680},
+                                    {0x2000, 0x200A},
+                                    {0x2028, 0x2029},
+                                    {0x202F, 0x202F},
+                                    {0x205F, 0x205F},
+                                    {0x3000, 0x3000},
+                                    {0xFEFF, 0xFEFF}}};
   CharacterClass set{letter == 's' ? Characters{{'\t', '\r'}, {' ', ' '}} : Characters{{'0', '9'}}};
   if (letter == 'w') set.add({Characters{{'A', 'Z'}, {'_', '_'}, {'a', 'z'}}});
   set.add(letter == 's' ? rare_spaces : beyond_ascii);

@@ -117,8 +117,8 @@ std::optional<StringFormat> string_format(std::string_view name) {
   const bool versioned = name.size() == 5 && name[4] >= '1' && name[4] <= '8';
   if (name.starts_with("uuid") && (name.size() == 4 || versioned)) {
     const std::string_view hex = R"([\da-fA-F])";
-    return whole(fmt::format("{0}{{8}}-{0}{{4}}-{1}{0}{{3}}-{2}{0}{{3}}-{0}{{12}}", hex, versioned ? name.substr(4) : hex,
-                             versioned ? "[89abAB]" : hex));
+    return whole(fmt::format("{0}{{8}}-{0}{{4}}-{1}{0}{{3}}-{2}{0}{{3}}-{0}{{12}}", hex,
+                             versioned ? name.substr(4) : hex, versioned ? "[89abAB]" : hex));
   }
   return std::nullopt;
 }
