@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -47,6 +48,18 @@ def simak():
     if not path.is_file():
         pytest.fail(f"{path} does not exist: build it, or set SIMAK_BUILD to the build folder", pytrace=False)
     return Simak(path)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Headless Chromium. It ends with the module, since Playwright keeps an event loop running in this thread."""
+    from playwright.sync_api import sync_playwright
+
+    path = shutil.which("chromium")
+    if path is None:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("chromium is not installed")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=["--no-sandbox"])
 
 
 def reason_to_skip(error):

@@ -2,7 +2,6 @@
 
 import base64
 import json
-import os
 import re
 import shutil
 import struct
@@ -11,7 +10,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 MODELS = Path(__file__).resolve().parents[1] / "fixtures/models"
 MARKUP = "</script><b>"
@@ -42,15 +41,6 @@ DECODE_PNG = """async (base64) => {
   const below = pixels.subarray(Math.floor(image.height / 2) * image.width);
   return {size: [image.width, image.height], colours: new Set(below).size};
 }"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = shutil.which("chromium")
-    if path is None:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("chromium is not installed")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=["--no-sandbox"])
 
 
 def capture(simak, folder, name, *options):
