@@ -1,5 +1,11 @@
 // Results as elements. All text goes in through `make`, so it is never markup.
 
+/** The server's Content-Security-Policy forbids style attributes, but lets a script set properties. */
+function styled(element, style) {
+  Object.assign(element.style, style);
+  return element;
+}
+
 /** Small values keep three digits, so that unlikely choices can still be compared. */
 function figure(value) {
   if (value === null) return "not finite";
@@ -12,8 +18,8 @@ function bars(caption, rows) {
   const high = rows.reduce((most, [, score]) => Math.max(most, score), 1);
   const percent = (length) => `${(100 * length) / (high - low)}%`;
   const row = ([label, score]) => {
-    const style = `margin-left: ${percent(Math.min(score, 0) - low)}; width: ${percent(Math.abs(score))}`;
-    const bar = make("td", { class: "bar" }, make("div", {}, make("div", { style })));
+    const style = { marginLeft: percent(Math.min(score, 0) - low), width: percent(Math.abs(score)) };
+    const bar = make("td", { class: "bar" }, make("div", {}, styled(make("div"), style)));
     return make("tr", {}, make("th", { scope: "row" }, make("bdi", {}, label)), bar, make("td", {}, figure(score)));
   };
   return make("table", { class: "bars" }, make("caption", {}, caption), ...rows.map(row));
@@ -38,8 +44,8 @@ function similarities(lines, vectors) {
   const lengths = vectors.map((vector) => Math.sqrt(dot(vector, vector)));
   const cell = (i, j) => {
     const cosine = dot(vectors[i], vectors[j]) / (lengths[i] * lengths[j]);
-    const style = `background: color-mix(in srgb, var(--middle) ${100 * clamp(cosine, 0, 1)}%, var(--low))`;
-    return make("td", { style }, cosine.toFixed(3));
+    const background = `color-mix(in srgb, var(--middle) ${100 * clamp(cosine, 0, 1)}%, var(--low))`;
+    return styled(make("td", {}, cosine.toFixed(3)), { background });
   };
   const heading = (line, i) => make("th", { scope: "row" }, `${i + 1}. `, make("bdi", {}, line));
   const row = (line, i) => make("tr", {}, heading(line, i), ...lines.map((_, j) => cell(i, j)));
