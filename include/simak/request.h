@@ -210,6 +210,7 @@ struct AttentionRequest {
   std::optional<Input> target;   ///< What an encoder-decoder's decoder is given, in place of generating.
   std::vector<int> layers;       ///< Counted from 0. Empty: all.
   std::vector<int> heads;
+  std::optional<std::size_t> max_weights;  ///< Maps with more weights in all are refused before they are made.
 };
 
 /// What `inspect` works out the memory for.

@@ -55,6 +55,13 @@ std::vector<AttentionMap> plan_maps(const ModelInfo& model, const AttentionReque
     bytes += static_cast<double>(sizeof(float) * map.layers.size() * map.heads.size()) * map.queries * map.keys;
     if (!map.layers.empty() && !map.heads.empty()) maps.push_back(std::move(map));
   }
+  if (const double weights = bytes / sizeof(float);
+      request.max_weights && weights > static_cast<double>(*request.max_weights)) {
+    fail(ErrorCode::bad_request,
+         "the attention maps of {} tokens would have {:.0f} weights, but at most {} are given; choose some layers and "
+         "heads, or shorten the input",
+         length + source, weights, *request.max_weights);
+  }
   if (const double room = static_cast<double>(available_memory()) / kMapShare; bytes > room) {
     fail(ErrorCode::overloaded,
          "the attention maps of {} tokens would take {:.0f} MB, and there is room for {:.0f} MB; choose some with "
