@@ -25,6 +25,7 @@ find_package(utf8proc REQUIRED)
 find_library(RHASH_LIBRARY rhash REQUIRED)
 find_path(RHASH_INCLUDE_DIR rhash.h REQUIRED)
 find_path(CURL_INCLUDE_DIR curl/curl.h REQUIRED)  # Headers only: a download loads the system's libcurl.
+find_path(HTTPLIB_INCLUDE_DIR httplib.h REQUIRED)  # Its CMake package would bring OpenSSL and zstd.
 
 include(cmake/unity.cmake)
 
@@ -62,6 +63,8 @@ target_compile_definitions(simak_tasks PRIVATE SIMAK_VERSION="${PROJECT_VERSION}
 include(cmake/kernels.cmake)
 include(cmake/viewer.cmake)
 
+add_subdirectory(wire)
+add_subdirectory(server)
 add_subdirectory(cli)
 if(SIMAK_TESTS)
   enable_testing()

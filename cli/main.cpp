@@ -44,6 +44,8 @@ constexpr auto kCommands = std::to_array<Command>({
      "openai-community/gpt2 --context 1024 --batch 8"},
     {"tokenize", run_tokenize, "Split texts into tokens; needs only the tokenizer's files",
      "openai-community/gpt2 \"Hello, world\" --json"},
+    {"serve", run_serve, "Serve models over an OpenAI-compatible HTTP API",
+     "HuggingFaceTB/SmolLM2-135M-Instruct sentence-transformers/all-MiniLM-L6-v2"},
     {"pull", run_pull, "Download a model or bring it up to date, and print its folder", "google/flan-t5-small"},
     {"bench", run_bench, "Measure a model's speed, beside this machine's limits", "openai-community/gpt2"},
 });

@@ -154,4 +154,12 @@ std::optional<Record> Reader::read_line(std::string_view line) {
   return Record::from_text(std::string(line));
 }
 
+std::string required(const Record& record, const char* field, const std::optional<std::string>& option) {
+  if (record.is_text()) (void)record.text();  // A faulty line says what is wrong with it.
+  if (auto value = record.setting(field, option)) return std::move(*value);
+  if (record.is_text())
+    throw UsageError(fmt::format("--{0} is required, unless JSON Lines give a \"{0}\" each", field));
+  throw Error(ErrorCode::bad_request, fmt::format("the JSON object has no \"{0}\", and there is no --{0}", field));
+}
+
 }  // namespace simak::cli

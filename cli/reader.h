@@ -6,10 +6,15 @@
 #include <string>
 #include <string_view>
 
-#include "record.h"
 #include "settings.h"
+#include "wire/record.h"
 
 namespace simak::cli {
+
+using wire::Record;
+
+/// A record's string field, or else the option of the same name. One of the two must be there.
+std::string required(const Record& record, const char* field, const std::optional<std::string>& option);
 
 /// How a command reads standard input when it is given neither TEXT nor --input.
 enum class Stdin { lines, document };

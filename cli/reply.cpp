@@ -45,9 +45,12 @@ void Reply::row(const std::vector<float>& values) {
 }
 
 void Reply::usage(const Usage& usage) {
-  field("usage", usage);
+  if (json_) wire::write(*json_, usage);
+  note_truncation(usage);
+}
+
+void Reply::note_truncation(const Usage& usage) {
   if (usage.truncated_tokens == 0) return;
-  field("truncated", true);
   note("truncated: " + std::to_string(usage.truncated_tokens) + " of the input's tokens were cut off");
 }
 

@@ -5,10 +5,12 @@
 #include <string_view>
 #include <vector>
 
-#include "json_writer.h"
 #include "npy.h"
+#include "wire/results.h"
 
 namespace simak::cli {
+
+using wire::JsonWriter;
 
 /// One input's result. A command gives it in every form, and the form that was asked for is kept.
 class Reply {
@@ -23,6 +25,12 @@ class Reply {
     return *this;
   }
   void raw_field(std::string_view name, std::string_view json);
+  /// All of a result's fields, and a report if the input was cut.
+  template <class Result>
+  void fields(const Result& result) {
+    if (json_) wire::write(*json_, result);
+    if constexpr (requires { result.usage; }) note_truncation(result.usage);
+  }
 
   /// Plain output.
   void text(std::string_view text);
@@ -31,7 +39,7 @@ class Reply {
     if (!plain()) return;
     for (const T& value : values) {
       if (&value != values.data()) out_ += ' ';
-      append_number(out_, value);
+      wire::append_number(out_, value);
     }
   }
   /// Plain output that is a whole file or picture, and goes out byte for byte.
@@ -54,6 +62,8 @@ class Reply {
   void close();
 
  private:
+  void note_truncation(const Usage& usage);
+
   std::string& out_;
   std::optional<JsonWriter> json_;
   NpyWriter* npy_;

@@ -11,23 +11,6 @@
 namespace simak::cli {
 namespace {
 
-/// "512M", "1.5GB" or "2GiB": all units are powers of 1024.
-std::size_t parse_size(const std::string& text) {
-  double value = 0;
-  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  std::string unit = stop;
-  for (char& c : unit) c = static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
-  if (const auto at = unit.empty() ? std::string::npos : std::string_view("KMGT").find(unit[0]);
-      at != std::string::npos) {
-    value *= std::pow(1024.0, static_cast<double>(at + 1));
-    unit.erase(0, unit.ends_with("IB") ? 2 : 1);
-  }
-  if (error != std::errc{} || !(unit.empty() || unit == "B") || !(value >= 1 && value < 0x1p62)) {
-    throw UsageError("a size such as 512M or 2G");
-  }
-  return static_cast<std::size_t>(value);
-}
-
 Precision parse_precision(const std::string& text) {
   if (text == "int8" || text == "int4") {
     throw Error(ErrorCode::unsupported, "--precision " + text + " is not supported; use bf16 or f32");
@@ -53,6 +36,22 @@ void check_device(const std::string& text) {
 }
 
 }  // namespace
+
+std::size_t parse_size(const std::string& text) {
+  double value = 0;
+  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  std::string unit = stop;
+  for (char& c : unit) c = static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
+  if (const auto at = unit.empty() ? std::string::npos : std::string_view("KMGT").find(unit[0]);
+      at != std::string::npos) {
+    value *= std::pow(1024.0, static_cast<double>(at + 1));
+    unit.erase(0, unit.ends_with("IB") ? 2 : 1);
+  }
+  if (error != std::errc{} || !(unit.empty() || unit == "B") || !(value >= 1 && value < 0x1p62)) {
+    throw UsageError("a size such as 512M or 2G");
+  }
+  return static_cast<std::size_t>(value);
+}
 
 void add_model(Arguments& arguments, Settings& settings) {
   arguments.positional("MODEL", settings.model, "A folder, or a Hugging Face id: org/name[@revision]");

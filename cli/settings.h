@@ -29,6 +29,9 @@ struct Settings {
   bool truncate = false;
 };
 
+/// "512M", "1.5GB" or "2GiB": all units are powers of 1024.
+std::size_t parse_size(const std::string& text);
+
 // Each of these declares one set of options.
 void add_model(Arguments& arguments, Settings& settings);
 void add_inputs(Arguments& arguments, Settings& settings);

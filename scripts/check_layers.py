@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-CLIENTS = {"cli", "python", "server"}  # These see only the public headers.
+# These see only the public headers, their own, and those of the clients named here.
+CLIENTS: dict[str, set[str]] = {"cli": {"server", "wire"}, "python": set(), "server": {"wire"}, "wire": set()}
 COMPOSITION_ROOT = Path("src/engine/open.cpp")
 CONCRETE = ("src/backend/", "src/models/registry.h")  # Of other layers' files, only the composition root has these.
 PORTABLE_LAYERS = {"models", "nn"}
@@ -26,7 +27,8 @@ def visible_layers() -> dict[str, set[str]]:
 
 def resolve(source: Path, name: str) -> Path | None:
     """The project's file that an include names, if it is one."""
-    candidates = (Path(os.path.normpath(folder / name)) for folder in (source.parent, Path("src"), Path("include")))
+    folders = (source.parent, Path("src"), Path("include"), Path())
+    candidates = (Path(os.path.normpath(folder / name)) for folder in folders)
     return next((path for path in candidates if (ROOT / path).is_file()), None)
 
 
@@ -39,7 +41,7 @@ def include_fault(source: Path, bracket: str, name: str, visible: dict[str, set[
     if header.parts[0] == "include":
         return None
     if top != "src":
-        return None if header.parts[0] == top else f"{top}/ includes only public headers"
+        return None if header.parts[0] in {top, *CLIENTS.get(top, ())} else f"{top}/ includes only public headers"
     other = header.parts[1]
     if header.parts[0] != "src" or other not in visible.get(layer, ()):
         return f"{layer} does not link {other} in CMakeLists.txt"

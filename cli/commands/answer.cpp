@@ -6,8 +6,7 @@ namespace {
 
 void write(const Answer& answer, Reply& reply) {
   reply.text(answer.span.text);
-  reply.field("text", answer.span.text).field("start", answer.span.start).field("end", answer.span.end);
-  reply.field("score", answer.score).usage(answer.usage);
+  reply.fields(answer);
 }
 
 }  // namespace
@@ -29,7 +28,7 @@ int run_answer(Arguments& arguments) {
   Batch batch(settings, {.standard_input = Stdin::document});
   Engine engine = open_engine(settings, "answer");
   return batch.run([&](const Record& record) {
-    request.question = record.required("question", question);
+    request.question = required(record, "question", question);
     request.text = record.text();
     return make_job(engine.answer(request), write);
   });

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <ranges>
 #include <sstream>
 
 #include "batch.h"
@@ -25,38 +24,6 @@ std::vector<int> parse_indices(const std::string& text) {
     while (first <= last) indices.push_back(first++);
   }
   return indices;
-}
-
-auto listed(const std::vector<ShownToken>& tokens) { return tokens | std::views::transform(&ShownToken::token); }
-
-/// [layer][head][query][key]
-auto nested(const AttentionMap& map) {
-  const auto each = [](std::size_t count, auto item) {
-    return std::views::iota(std::size_t{0}, count) | std::views::transform(item);
-  };
-  return each(map.layers.size(), [&map, each](std::size_t layer) {
-    return each(map.heads.size(), [&map, each, layer](std::size_t head) {
-      return each(map.queries, [&map, weights = map.head(layer, head)](std::size_t query) {
-        return weights.subspan(query * map.keys, map.keys);
-      });
-    });
-  });
-}
-
-void write_fields(const Attention& result, Reply& reply) {
-  // A kind with fewer layers or heads has the first of another's.
-  const auto longest = [&](std::vector<int> AttentionMap::* list) {
-    return (*std::ranges::max_element(result.maps, {}, [&](const AttentionMap& map) { return (map.*list).size(); })).*
-           list;
-  };
-  reply.field("tokens", listed(result.tokens));
-  if (!result.source_tokens.empty()) reply.field("source_tokens", listed(result.source_tokens));
-  if (result.text) reply.field("text", *result.text);
-  reply.field("layers", longest(&AttentionMap::layers)).field("heads", longest(&AttentionMap::heads));
-  reply.field("maps", [&](JsonWriter& object) {
-    for (const AttentionMap& map : result.maps) object.field(name_of(map.kind), nested(map));
-  });
-  reply.usage(result.usage);
 }
 
 }  // namespace
@@ -100,7 +67,7 @@ int run_attention(Arguments& arguments) {
     }
     if (auto own = record.input("target", "target_ids")) request.target = std::move(own);
     return make_job(engine.attention(request), [&](const Attention& result, Reply& reply) {
-      write_fields(result, reply);
+      reply.fields(result);
       if (!reply.plain()) return;
       reply.document(as_page      ? result.html(settings.model)
                      : as_tensors ? result.safetensors()

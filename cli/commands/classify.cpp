@@ -8,7 +8,7 @@ namespace {
 
 void write(const Classification& result, Reply& reply) {
   for (const Label& label : result.labels) reply.item(label.label, label.score);
-  reply.field("labels", result.labels).usage(result.usage);
+  reply.fields(result);
 }
 
 std::vector<std::string> split_labels(const std::vector<std::string>& lists) {

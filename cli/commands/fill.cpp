@@ -9,9 +9,7 @@ void write(const Filling& result, Reply& reply) {
     if (&mask != result.masks.data()) reply.text("\t|");
     for (const Filler& filler : mask) reply.item(filler.text, filler.score);
   }
-  reply.field("candidates", result.masks.front());
-  if (result.masks.size() > 1) reply.field("masks", result.masks);
-  reply.usage(result.usage);
+  reply.fields(result);
 }
 
 }  // namespace

@@ -3,19 +3,16 @@
 #include <algorithm>
 
 #include "commands.h"
-#include "json_writer.h"
 #include "output.h"
 #include "settings.h"
 #include "terminal.h"
+#include "wire/json_writer.h"
+#include "wire/names.h"
 
 namespace simak::cli {
 namespace {
 
-const char* name_of(Family family) {
-  return family == Family::decoder_only   ? "decoder-only"
-         : family == Family::encoder_only ? "encoder-only"
-                                          : "encoder-decoder";
-}
+using wire::JsonWriter;
 
 std::string size_text(std::size_t bytes) {
   const auto size = static_cast<double>(bytes);
@@ -37,7 +34,7 @@ std::string inspection_table(const Inspection& model) {
   const auto line = [&](std::string_view name, std::string_view value) {
     text += fmt::format("{:<24}{}\n", name, value);
   };
-  line("architecture", fmt::format("{}, {}", model.architecture, name_of(model.family)));
+  line("architecture", fmt::format("{}, {}", model.architecture, wire::name_of(model.family)));
   line("width", std::to_string(model.width));
   if (model.vocabulary > 0) line("vocabulary", std::to_string(model.vocabulary));
   for (const AttentionLayers& each : model.attention)
@@ -57,7 +54,7 @@ std::string inspection_table(const Inspection& model) {
 }
 
 void write_inspection(const Inspection& model, JsonWriter& json) {
-  json.field("architecture", model.architecture).field("family", name_of(model.family));
+  json.field("architecture", model.architecture).field("family", wire::name_of(model.family));
   json.field("width", model.width).field("vocabulary", model.vocabulary);
   json.field("attention", [&](JsonWriter& kinds) {
     for (const AttentionLayers& each : model.attention) {

@@ -16,7 +16,7 @@ int run_predict(Arguments& arguments) {
   return batch.run([&](const Record& record) {
     return make_job(engine.predict({record.series()}), [](const Prediction& result, Reply& reply) {
       reply.row(result.values);
-      reply.field("values", result.values).usage(result.usage);
+      reply.fields(result);
     });
   });
 }

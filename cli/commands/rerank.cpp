@@ -27,7 +27,7 @@ int run_rerank(Arguments& arguments) {
   Batch batch(settings);
   Engine engine = open_engine(settings, "rerank");
   return batch.run([&](const Record& record) {
-    request.query = record.required("query", query);
+    request.query = required(record, "query", query);
     request.text = record.text();
     return make_job(engine.rerank(request), write);
   });

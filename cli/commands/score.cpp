@@ -6,9 +6,7 @@ namespace {
 
 void write(const Score& score, Reply& reply) {
   reply.numbers(std::vector{score.perplexity});
-  reply.field("token_ids", score.token_ids).field("logprobs", score.logprobs);
-  if (!score.top_logprobs.empty()) reply.field("top_logprobs", score.top_logprobs);
-  reply.field("perplexity", score.perplexity).usage(score.usage);
+  reply.fields(score);
 }
 
 }  // namespace

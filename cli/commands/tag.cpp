@@ -1,12 +1,13 @@
 #include "batch.h"
 #include "commands.h"
+#include "wire/names.h"
 
 namespace simak::cli {
 namespace {
 
 void write(const Tagging& result, Reply& reply) {
   for (const Entity& entity : result.entities) reply.item(entity.label + ": " + entity.span.text, entity.score);
-  reply.field("entities", result.entities).usage(result.usage);
+  reply.fields(result);
 }
 
 }  // namespace
@@ -17,12 +18,7 @@ int run_tag(Arguments& arguments) {
   add_common(arguments, settings);
   arguments.group("TAGGING (a window slides over a long text, so none is truncated)");
   arguments.choice<Aggregation>(
-      "--aggregation", request.aggregation,
-      {{"simple", Aggregation::simple},
-       {"first", Aggregation::first},
-       {"average", Aggregation::average},
-       {"max", Aggregation::max},
-       {"none", Aggregation::none}},
+      "--aggregation", request.aggregation, {wire::kAggregations.begin(), wire::kAggregations.end()},
       "How tokens become entities (default: simple); first, average and max keep words whole");
   arguments.number<int>("--overlap", request.overlap, {0},
                         "Tokens that one window shares with the next (default: 128)");

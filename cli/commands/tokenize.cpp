@@ -16,7 +16,7 @@ int run_tokenize(Arguments& arguments) {
   return batch.run([&](const Record& record) {
     return Job{.write = [result = tokenizer.tokenize(record.text())](Reply& reply) {
       reply.numbers(result.token_ids);
-      reply.field("token_ids", result.token_ids).field("tokens", result.tokens).field("offsets", result.offsets);
+      reply.fields(result);
     }};
   });
 }

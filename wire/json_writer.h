@@ -3,13 +3,15 @@
 #include <cmath>
 #include <concepts>
 #include <cstdint>
+#include <optional>
+#include <ranges>
 #include <string>
 #include <string_view>
 #include <utility>
 
 #include "simak/result.h"
 
-namespace simak::cli {
+namespace simak::wire {
 
 /// Appends the shortest digits that read back as the same value.
 void append_number(std::string& out, std::int64_t value);
@@ -25,7 +27,8 @@ class JsonWriter {
  public:
   explicit JsonWriter(std::string& out) : out_(out) { out_ += '{'; }
 
-  /// `value` is a number, a string, a result's part, a pair or a range of those, or a function that fills an object.
+  /// `value` is a number, a string, nullptr, a result's part, a function that fills an object, or an optional, a
+  /// pair or a range of those. Strings must be UTF-8.
   template <class T>
   JsonWriter& field(std::string_view name, const T& value) {
     key(name);
@@ -38,12 +41,18 @@ class JsonWriter {
  private:
   void key(std::string_view name);
   void put_string(std::string_view text);
+  void put(std::nullptr_t) { out_ += "null"; }
   void put(const Usage& usage);
   void put(const Timings& timings);
   void put(const TokenLogprob& entry) { put(std::pair(entry.token, entry.logprob)); }
   void put(const Label& label);
   void put(const Entity& entity);
   void put(const Filler& filler);
+
+  template <class T>
+  void put(const std::optional<T>& value) {
+    value ? put(*value) : put(nullptr);
+  }
 
   template <class A, class B>
   void put(const std::pair<A, B>& pair) {
@@ -82,4 +91,12 @@ class JsonWriter {
   std::string& out_;
 };
 
-}  // namespace simak::cli
+/// For `JsonWriter::field`: a list of `count` objects, which `fill(object, index)` fills.
+template <class Fill>
+auto objects(std::size_t count, Fill fill) {
+  return std::views::iota(std::size_t{0}, count) | std::views::transform([fill](std::size_t index) {
+           return [fill, index](JsonWriter& object) { fill(object, index); };
+         });
+}
+
+}  // namespace simak::wire

@@ -1,4 +1,4 @@
-#include "record.h"
+#include "wire/record.h"
 
 #include <fmt/format.h>
 
@@ -7,10 +7,9 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
-#include "arguments.h"
 #include "simak/error.h"
 
-namespace simak::cli {
+namespace simak::wire {
 namespace {
 
 using nlohmann::json;
@@ -163,13 +162,6 @@ std::optional<std::string> Record::setting(const char* field, const std::optiona
   return value == nullptr ? option : as_text(*value, field);
 }
 
-std::string Record::required(const char* field, const std::optional<std::string>& option) const {
-  if (!problem_.empty()) refuse(problem_);
-  if (auto value = setting(field, option)) return std::move(*value);
-  if (is_text()) throw UsageError(fmt::format("--{0} is required, unless JSON Lines give a \"{0}\" each", field));
-  refuse(fmt::format("the JSON object has no \"{0}\", and there is no --{0}", field));
-}
-
 LanguagePair Record::languages(const LanguagePair& options) const {
   return {setting("source_lang", options.source), setting("target_lang", options.target)};
 }
@@ -198,4 +190,4 @@ std::optional<std::vector<Message>> Record::messages() const {
   return messages;
 }
 
-}  // namespace simak::cli
+}  // namespace simak::wire

@@ -10,7 +10,7 @@
 
 #include "simak/request.h"
 
-namespace simak::cli {
+namespace simak::wire {
 
 /// One input: a text, or an object of a JSON Lines file. What is wrong with it is thrown as `Error` when a command asks
 /// for the part concerned, so a field that the command does not use may hold anything.
@@ -43,8 +43,6 @@ class Record {
   /// A string field, which takes the place of an option for this line.
   [[nodiscard]] std::optional<std::string> setting(const char* field,
                                                    const std::optional<std::string>& option = {}) const;
-  /// The same, where one of the two must be there. The option has the field's name.
-  [[nodiscard]] std::string required(const char* field, const std::optional<std::string>& option) const;
   /// The `source_lang` and `target_lang` fields, over the options.
   [[nodiscard]] LanguagePair languages(const LanguagePair& options) const;
   [[nodiscard]] std::optional<std::uint64_t> seed() const;
@@ -58,4 +56,4 @@ class Record {
   std::shared_ptr<const nlohmann::json> object_;
 };
 
-}  // namespace simak::cli
+}  // namespace simak::wire

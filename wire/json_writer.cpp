@@ -1,8 +1,8 @@
-#include "json_writer.h"
+#include "wire/json_writer.h"
 
 #include <fmt/compile.h>
 
-namespace simak::cli {
+namespace simak::wire {
 namespace {
 
 template <class T>
@@ -73,4 +73,4 @@ void JsonWriter::put(const Timings& timings) {
   put([&](JsonWriter& object) { object.field("first_token", timings.first_token).field("total", timings.total); });
 }
 
-}  // namespace simak::cli
+}  // namespace simak::wire

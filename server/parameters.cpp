@@ -1,0 +1,37 @@
+#include "server/parameters.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <ranges>
+
+namespace simak::server {
+
+Parameters operator+(Parameters first, const Parameters& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+std::vector<std::string_view> alternatives(std::string_view text) {
+  std::vector<std::string_view> parts;
+  for (const auto part : std::views::split(text, '|')) parts.emplace_back(part.begin(), part.end());
+  return parts;
+}
+
+void check(const Value& object, const Parameters& parameters) {
+  object.each_member([&](std::string_view name, const Value& value) {
+    const auto parameter = std::ranges::find(parameters, name, &Parameter::name);
+    if (parameter == parameters.end()) value.refuse_unknown();
+    const auto types = alternatives(parameter->types);
+    const auto takes = [&](std::string_view type) { return std::ranges::count(types, type) > 0; };
+    if (!takes(value.type()) && !(value.type() == "integer" && takes("number"))) {
+      value.refuse(fmt::format("must be a JSON {}, not {}", fmt::join(types, " or "), value.type()));
+    }
+    const auto only = alternatives(parameter->only);
+    if (!only.empty() && std::ranges::count(only, value.json()) == 0) {
+      value.refuse(fmt::format("is not implemented, so it can only be {}", fmt::join(only, " or ")));
+    }
+  });
+}
+
+}  // namespace simak::server

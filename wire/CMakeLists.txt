@@ -1,0 +1,5 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(simak_wire STATIC ${sources})
+simak_unity(simak_wire)
+target_include_directories(simak_wire PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(simak_wire PUBLIC fmt::fmt nlohmann_json::nlohmann_json)
