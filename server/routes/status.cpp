@@ -42,7 +42,7 @@ Response show_page(Call&) {
     html.insert(html.find(tag) + tag.size(), fmt::format(" nonce=\"{}\"", nonce));
   }
   const std::string policy = fmt::format(
-      "default-src 'none'; script-src 'nonce-{0}'; style-src 'nonce-{0}'; connect-src 'self'; img-src data:; "
+      "default-src 'none'; script-src 'nonce-{0}'; style-src 'nonce-{0}'; connect-src 'self'; img-src blob: data:; "
       "base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
       nonce);
   return {.content_type = "text/html; charset=utf-8",
