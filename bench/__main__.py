@@ -15,7 +15,7 @@ from fnmatch import fnmatch
 from functools import partial
 from pathlib import Path
 
-from bench import limits, report, workloads
+from bench import limits, mechanisms, report, serving, workloads
 from bench.models import MINILM, RANDOM, SMOL, T5
 from bench.race import Race, run_race
 from bench.worker import Json, WorkerError, Workers
@@ -59,6 +59,18 @@ def all_rows() -> dict[str, Row]:
             if count:
                 rows[f"task/{name}-{length}"] = race(task.model, partial(workloads.text_task, name, length == "long"))
     rows["task/many-lines"] = limit("", limits.many_lines)
+    rows["mechanism/kv-cache"] = race(SMOL, mechanisms.kv_cache)
+    rows["mechanism/tiling"] = race(SMOL, mechanisms.tiling)
+    rows["mechanism/tiling-memory"] = limit(SMOL, mechanisms.tiling_memory)
+    rows["mechanism/paging"] = limit(SMOL, mechanisms.paging)
+    rows["mechanism/sharing"] = race("sharing", mechanisms.sharing)
+    rows["mechanism/sharing-bytes"] = limit("sharing", mechanisms.sharing_bytes)
+    for model, count, tokens in (("random-lstm", 8192, 8), ("random-gru", 256, 24)):
+        rows[f"mechanism/recurrent-{model[7:]}"] = race(model, partial(mechanisms.recurrent, model, count, tokens))
+    for name, make in (("mixed", serving.mixed), ("overhead", serving.overhead), ("schema", serving.schema)):
+        rows[f"serve/{name}"] = race(SMOL, make)
+    rows["serve/prefix"] = limit(SMOL, serving.prefix)
+    rows["serve/stall"] = limit(SMOL, serving.stall)
     return rows
 
 

@@ -21,7 +21,7 @@ MB = 1e6
 TINY_ENCODER = Path(__file__).resolve().parent.parent / "tests/fixtures/models/bert"
 
 
-def check(title: str, measured: str, limit: str, met: bool) -> Json:
+def check(title: str, measured: str, limit: str = "", met: bool = True) -> Json:
     return {"title": title, "measured": measured, "limit": limit, "met": met}
 
 

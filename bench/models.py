@@ -19,8 +19,7 @@ SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 T5 = "google-t5/t5-small"
 RANDOM = "random-0.5b"
-# Qwen2.5-0.5B's sizes. The rest of the configuration, and the tokenizer, are SmolLM2's.
-RANDOM_SIZES = {
+QWEN_SIZES = {
     "hidden_size": 896,
     "intermediate_size": 4864,
     "num_attention_heads": 14,
@@ -28,12 +27,28 @@ RANDOM_SIZES = {
     "num_hidden_layers": 24,
     "vocab_size": 151936,
 }
+# Llamas with random weights. The rest of the configuration, and the tokenizer, are SmolLM2's.
+RANDOM_SIZES = {RANDOM: QWEN_SIZES, "random-mha": {"num_key_value_heads": 9}, "random-mqa": {"num_key_value_heads": 1}}
+# Recurrent encoder-decoders with random weights. The first has the shape of the example that pronounces words.
+RECURRENT = {
+    "random-lstm": {"cell": "lstm", "attention": "bahdanau", "hidden_size": 64, "embedding_size": 32, "vocab_size": 69},
+    "random-gru": {
+        "cell": "gru",
+        "attention": "luong_general",
+        "input_feeding": True,
+        "hidden_size": 256,
+        "embedding_size": 256,
+        "vocab_size": 8000,
+    },
+}
 
 
 @cache
 def folder_of(model: str) -> Path:
-    if model == RANDOM:
-        return random_llama()
+    if model in RANDOM_SIZES:
+        return random_llama(model)
+    if model in RECURRENT:
+        return random_recurrent(model)
     from huggingface_hub import try_to_load_from_cache
 
     file = try_to_load_from_cache(model, "model.safetensors")
@@ -74,12 +89,30 @@ def from_bf16(bits: Any) -> Any:
     return (bits.astype(np.uint32) << 16).view(np.float32)
 
 
-def random_llama() -> Path:
-    folder = CACHE / RANDOM
+def random_recurrent(name: str) -> Path:
+    folder = CACHE / name
+    if (folder / "tokenizer.json").exists():
+        return folder
+    import tokenizers
+    import torch
+
+    from examples.recurrent import models
+
+    sizes: dict[str, Any] = RECURRENT[name]
+    config = {"task": "sequence_to_sequence", "bidirectional": True, "decoder_start_token_id": 0, "eos_token_id": 1}
+    torch.manual_seed(0)
+    models.save(models.build(config | sizes | {"decoder_hidden_size": 2 * sizes["hidden_size"]}), folder)
+    words = tokenizers.models.WordLevel({str(number): number for number in range(sizes["vocab_size"])}, unk_token="0")
+    tokenizers.Tokenizer(words).save(str(folder / "tokenizer.json"))
+    return folder
+
+
+def random_llama(model: str) -> Path:
+    folder = CACHE / model
     if (folder / "config.json").exists():
         return folder
     folder.mkdir(parents=True, exist_ok=True)
-    config = config_of(folder_of(SMOL)) | RANDOM_SIZES
+    config = config_of(folder_of(SMOL)) | RANDOM_SIZES[model]
     shapes, header, end = llama_shapes(config), {}, 0
     for name, shape in shapes.items():
         start, end = end, end + 2 * math.prod(shape)
@@ -112,7 +145,14 @@ def as_gguf(folder: Path, weights: str) -> Path:
     config, partial = config_of(folder), file.with_suffix(".partial")
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
     writer = gguf.GGUFWriter(partial, "llama")
-    writer.add_tokenizer_model("none")  # It is given token ids.
+    tokenizer = json.loads((folder / "tokenizer.json").read_text())["model"]
+    tokens = sorted(tokenizer["vocab"], key=tokenizer["vocab"].get)
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("smollm")
+    writer.add_token_list(tokens + [f"[unused{number}]" for number in range(len(tokens), config["vocab_size"])])
+    writer.add_token_merges(tokenizer["merges"])
+    writer.add_bos_token_id(config["bos_token_id"])
+    writer.add_eos_token_id(config["eos_token_id"])
     writer.add_vocab_size(config["vocab_size"])
     writer.add_context_length(config["max_position_embeddings"])
     writer.add_embedding_length(config["hidden_size"])

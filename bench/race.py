@@ -44,6 +44,7 @@ class Race:
     unit: str
     work: Work
     rivals: Sequence[Contender]
+    simak: Contender = SIMAK
 
 
 class Runner:
@@ -93,7 +94,7 @@ class Runner:
             if self.error is None:
                 step(self)
         except WorkerError as error:
-            if self.contender is SIMAK:
+            if self.contender.name == SIMAK.name:
                 raise
             self.error = str(error)
             print(f"  {self.contender.name} would not run: {error}", file=sys.stderr)
@@ -107,13 +108,15 @@ class Runner:
             notes.append(f"on {self.size:,} of the {self.work.size:,} {self.work.items}")
         if len(self.turns) < rounds:
             notes.append(f"in {len(self.turns)} of the {rounds} rounds")
+        if waits := sorted(wait for turn in self.turns for wait in turn.get("waits", ())):
+            result["first token"] = float(f"{waits[math.ceil(0.99 * len(waits)) - 1]:.3g}")
         last = self.turns[-1]
         print(f"  {self.contender.name}: {last['seconds']:.2f} s, gave {last.get('sample')!r:.90}", file=sys.stderr)
         return result | {"notes": notes, "rates": [float(f"{turn['rate']:.5g}") for turn in self.turns]}
 
 
 def run_race(race: Race, workers: Workers, rounds: int) -> Json:
-    runners = [Runner(contender, race.work, workers) for contender in (SIMAK, *race.rivals)]
+    runners = [Runner(contender, race.work, workers) for contender in (race.simak, *race.rivals)]
     for runner in runners:
         runner.attempt(Runner.prepare)
     for index in range(rounds):

@@ -8,7 +8,7 @@ from pathlib import Path
 from bench.worker import Json
 
 BEGIN, END = "<!-- bench/run: begin -->", "<!-- bench/run: end -->"
-HEADINGS = {"core": "Core workloads", "task": "Text tasks"}
+HEADINGS = {"core": "Core workloads", "task": "Text tasks", "mechanism": "Attention's mechanisms", "serve": "Serving"}
 LEGEND = (
     "Each figure is the median of the rounds, with the lowest and highest in brackets. A ratio is simak's rate over "
     "the other's in the same round. simak runs in `bf16`, and each peer in the mode that won a trial."
@@ -32,9 +32,14 @@ def table(header: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(cells)} |" for cells in (header, ["---"] * len(header), *lines))
 
 
+def rate_of(contender: Json, unit: str = "") -> str:
+    wait = contender.get("first token")
+    return spread(contender["rates"], unit) + (f"; 99% of first tokens within {figure(wait)} s" if wait else "")
+
+
 def race_lines(race: Json) -> Iterator[list[str]]:
     simak, *rivals = race["contenders"]
-    start = [race["title"], spread(simak["rates"], f" {race['unit']}")]
+    start = [race["title"], rate_of(simak, f" {race['unit']}")]
     for rival in rivals:
         target = f"{rival['target']:g}x: " if rival["target"] else ""
         if "error" in rival:
@@ -42,8 +47,10 @@ def race_lines(race: Json) -> Iterator[list[str]]:
         else:
             ratios = [ours / theirs for ours, theirs in zip(simak["rates"], rival["rates"], strict=False)]
             name = ", ".join([rival["name"], *rival["notes"]])
-            met = target and target + verdict(statistics.median(ratios) >= rival["target"])
-            yield [*start, name, spread(rival["rates"]), spread(ratios, "x"), met]
+            # A peer's server must not be beaten at the cost of the wait for a first token.
+            as_prompt = (rival["target"] or 0) <= 1 or simak.get("first token", 0) <= rival.get("first token", 0)
+            met = target and target + verdict(statistics.median(ratios) >= rival["target"] and as_prompt)
+            yield [*start, name, rate_of(rival), spread(ratios, "x"), met]
         start = ["", ""]
 
 
@@ -59,8 +66,8 @@ def markdown(results: dict[str, Json]) -> str:
         if races:
             parts.append(table(("Workload", "simak", "Against", "Its rate", "Ratio", "Target"), races))
         if checks:
-            lines = ((c["title"], c["measured"], c["limit"], verdict(c["met"])) for c in checks)
-            parts.append(table(("Measurement", "simak", "At most", "Target"), lines))
+            lines = ((c["title"], c["measured"], c["limit"], verdict(c["met"]) if c["limit"] else "") for c in checks)
+            parts.append(table(("Measurement", "simak", "Limit", "Target"), lines))
     return "\n\n".join(parts)
 
 

@@ -11,6 +11,7 @@ import signal
 import subprocess
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -26,36 +27,48 @@ def built(program: str) -> str:
 
 
 class Worker:
-    """`engine` is "simak", or a module of peers/. It is stopped between requests, so that its threads cannot spin."""
+    """`engine` is "simak", or a module of peers/ and its arguments. It and its children are stopped between requests,
+    so that their threads cannot spin."""
 
     def __init__(self, engine: str, threads: int) -> None:
-        command = [built("bench_driver")] if engine == "simak" else [sys.executable, "-m", f"bench.peers.{engine}"]
+        command = (
+            [built("bench_driver")] if engine == "simak" else [sys.executable, "-m", *f"bench.peers.{engine}".split()]
+        )
         limits = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "RAYON_NUM_THREADS"), str(threads))
         self.threads = threads
         self.process = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=os.environ | limits
+            command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            env=os.environ | limits,
+            start_new_session=True,
         )
 
     def ask(self, request: Json) -> Json:
         assert self.process.stdin and self.process.stdout
         line = ""
         if self.process.poll() is None:
-            self.process.send_signal(signal.SIGCONT)
+            self.signal_all(signal.SIGCONT)
             print(json.dumps(request | {"threads": self.threads}), file=self.process.stdin, flush=True)
             line = self.process.stdout.readline()
-            self.process.send_signal(signal.SIGSTOP)
+            self.signal_all(signal.SIGSTOP)
         reply = json.loads(line) if line else {"error": "its process ended"}
         if "error" in reply:
             self.close()
             raise WorkerError(reply["error"])
         return reply
 
+    def signal_all(self, number: int) -> None:
+        with suppress(ProcessLookupError):
+            os.killpg(self.process.pid, number)
+
     def peak_bytes(self) -> int:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return 1024 * int(status.split("VmHWM:")[1].split()[0])
 
     def close(self) -> None:
-        self.process.kill()
+        self.signal_all(signal.SIGKILL)
         self.process.wait()
 
 

@@ -35,7 +35,7 @@ def batch_modes(*sizes: int) -> list[Json]:
 @cache
 def prose_tokens() -> list[int]:
     tokenizer = tokenizers.Tokenizer.from_file(str(folder_of(SMOL) / "tokenizer.json"))
-    return tokenizer.encode(texts.passages(1, 1000)[0]).ids
+    return tokenizer.encode(texts.passages(1, 9000)[0]).ids
 
 
 def decoder_request(model: str, sequences: int, length: int, steps: int) -> Json:

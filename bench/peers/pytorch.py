@@ -4,12 +4,14 @@ import time
 from collections.abc import Callable, Iterator
 from functools import cache
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
 
 from bench.worker import Json, serve
+from examples.recurrent import models as recurrent_models
 
 Call = Callable[[], Json]
 
@@ -33,6 +35,8 @@ def load(task: str, folder: str, dtype_name: str) -> Any:
     dtype = getattr(torch, dtype_name)
     if task in MODEL_CLASSES:
         return getattr(transformers, MODEL_CLASSES[task]).from_pretrained(folder, dtype=dtype)
+    if task == "recurrent":
+        return recurrent_models.load(Path(folder)).to(dtype)
     if task in PIPELINES:
         return transformers.pipeline(PIPELINES[task], model=folder, dtype=dtype, device="cpu")
     from sentence_transformers import CrossEncoder, SentenceTransformer  # Slow to import.
@@ -46,7 +50,7 @@ def tokenizer_for(folder: str) -> Any:
     return transformers.AutoTokenizer.from_pretrained(folder)
 
 
-def batches(texts: list[str], size: int) -> Iterator[list[str]]:
+def batches(texts: list[Any], size: int) -> Iterator[list[Any]]:
     return (texts[first : first + size] for first in range(0, len(texts), size))
 
 
@@ -61,6 +65,29 @@ def attention(request: Json) -> Call:
     def call() -> Json:
         torch.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=grouped)
         return {}
+
+    def materialised() -> Json:
+        scores = (q * request["head_size"] ** -0.5) @ k.mT
+        scores.masked_fill_(torch.ones(scores.shape[-2:], dtype=torch.bool).triu_(1), -torch.inf)
+        scores.softmax(-1) @ v
+        return {}
+
+    if request.get("store_only"):
+        return dict
+    return materialised if request.get("materialised") else call
+
+
+def recurrent(model: Any, request: Json) -> Call:
+    """Sources are sorted by length, so that most batches need no packing."""
+    sources = sorted(request["prompts"], key=len)
+    first, tokens = sources.index(request["prompts"][0]), request["max_tokens"]
+
+    def call() -> Json:
+        outputs = []
+        for batch in batches(sources, request["batch"]):
+            padded = torch.tensor([source + [0] * (len(batch[-1]) - len(source)) for source in batch])
+            outputs += model.greedy(padded, torch.tensor(list(map(len, batch))), tokens, tokens)
+        return {"sample": outputs[first]}
 
     return call
 
@@ -115,6 +142,8 @@ def call_for(request: Json) -> Call:
     model = load(task, request["model"], request["dtype"])
     if task == "decoder":
         return prefill(model, request)
+    if task == "recurrent":
+        return recurrent(model, request)
     # In order of length, a batch needs the least padding.
     texts, size = sorted(request["texts"], key=len), request["batch"]
     first = texts.index(request["texts"][0])
