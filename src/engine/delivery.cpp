@@ -41,6 +41,7 @@ void answer(const Model& model, Backend& ops, std::span<const Question> question
   Buffer wanted = ops.allocate(static_cast<int>(rows.size()), hidden.columns);
   ops.gather_rows(hidden, rows, wanted);
   std::vector<Selection> selections;
+  selections.reserve(questions.size());
   for (const auto& [chunk, position] : questions) {
     Selection& selection = selections.emplace_back();
     for_job(*chunk->owner,

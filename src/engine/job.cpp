@@ -3,6 +3,18 @@
 #include <algorithm>
 
 namespace simak {
+namespace {
+
+std::atomic<std::uint64_t> cancelled_jobs;
+
+}  // namespace
+
+void Job::cancel() {
+  const std::scoped_lock lock(mutex_);
+  if (!has_ended_ && !cancelled_.exchange(true)) ++cancelled_jobs;
+}
+
+std::uint64_t Job::cancellations() { return cancelled_jobs; }
 
 void Job::update(const std::function<void()>& change) {
   std::unique_lock lock(mutex_);

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
+#include <cstdint>
 #include <exception>
 #include <functional>
 #include <memory>
@@ -33,8 +34,10 @@ class Job {
   Clock::time_point first_result;
   Clock::time_point ended;
 
-  void cancel() { cancelled_ = true; }
+  void cancel();
   [[nodiscard]] bool is_cancelled() const { return cancelled_; }
+  /// How many jobs have been cancelled before their end, so that a long queue need only be searched when that changes.
+  static std::uint64_t cancellations();
 
   /// Runs `change` under the job's lock, and wakes those who wait for more than its end.
   void update(const std::function<void()>& change);

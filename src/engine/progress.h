@@ -28,6 +28,7 @@ struct Progress {
   bool running = false;  ///< Whether it may hold pages: not before its first step, nor after preemption.
   bool has_run = false;  ///< Whether any of it has been through the model.
   bool past_threshold = false;
+  int lane = -1;  ///< Where it last ran, if its step was divided into lanes.
   Sequence source;
   std::vector<Sequence> sequences;  ///< Beside the search's.
   Buffer kept;                      ///< Hidden states that wait for the rest of their readout.

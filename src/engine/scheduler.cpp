@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <iterator>
+#include <utility>
 
 #include "base/fail.h"
 #include "engine/batch_builder.h"
 #include "engine/delivery.h"
+#include "engine/lanes.h"
 
 namespace simak {
 namespace {
@@ -35,17 +37,31 @@ bool is_computed(const Progress& progress) {
   return progress.running && std::ranges::all_of(progress.sequences, is_done);
 }
 
+/// A parent's last child takes its pages over, so only a real fork shares any.
+void fork(std::vector<Sequence>& sequences, std::span<const int> parents) {
+  std::vector<Sequence> children;
+  children.reserve(parents.size());
+  for (auto parent = parents.begin(); parent != parents.end(); ++parent) {
+    Sequence& from = sequences[*parent];
+    const bool is_last = std::find(parent + 1, parents.end(), *parent) == parents.end();
+    children.push_back(is_last ? std::move(from) : Sequence(from));
+  }
+  sequences = std::move(children);
+}
+
 }  // namespace
 
 Scheduler::Scheduler(const Model& model, Backend& ops, const Options& options, int sharers)
     : model_(model),
       ops_(ops),
       step_tokens_(options.step_tokens),
+      lanes_(ops.info().lanes),
       is_recurrent_(model.info.has_state()),
       reuse_prefixes_(options.reuse_prefixes && !is_recurrent_ && model.info.family != Family::encoder_only),
       cache_(model.info, ops, options, sharers) {}
 
 Scheduler::~Scheduler() {
+  jobs_.splice(jobs_.end(), queue_);
   for (const Progress& progress : jobs_) progress.job->end(cancellation());
 }
 
@@ -59,6 +75,7 @@ Statistics Scheduler::statistics() const {
   now.pages = cache.pages;
   now.kv_bytes = cache.kv_bytes;
   now.kv_capacity_bytes = cache.kv_capacity_bytes;
+  now.waiting = static_cast<int>(queue_.size());
   for (const Progress& progress : jobs_) ++(progress.running ? now.running : now.waiting);
   return now;
 }
@@ -95,20 +112,31 @@ void Scheduler::check(const Job& job) const {
 
 void Scheduler::add(std::shared_ptr<Job> job) {
   const int length = job->search->length();
-  jobs_.push_back({.job = std::move(job), .prompt_length = length, .sequences = std::vector<Sequence>(1)});
+  if (job->is_cancelled()) return job->end(cancellation());
+  queue_.push_back({.job = std::move(job), .prompt_length = length, .sequences = std::vector<Sequence>(1)});
+}
+
+void Scheduler::take_cancellations() {
+  const std::uint64_t count = Job::cancellations();
+  if (std::exchange(cancellations_, count) == count) return;
+  for (Progress& progress : jobs_) {
+    if (!progress.job->is_cancelled()) continue;
+    progress.error = cancellation();
+    stop(progress);
+  }
+  queue_.remove_if([](const Progress& progress) {
+    const bool is_cancelled = progress.job->is_cancelled();
+    if (is_cancelled) progress.job->end(cancellation());
+    return is_cancelled;
+  });
 }
 
 void Scheduler::step() {
-  for (Progress& progress : jobs_) {
-    if (progress.job->is_cancelled()) progress.error = cancellation();
-    if (progress.error) stop(progress);
-  }
-
+  take_cancellations();
   const std::vector<Chunk> work = choose_work();
   try {
     cache_.ready_pages();
-    run(Stage::encode, work);
-    run(Stage::decode, work);
+    run(work);
     count_step(work);
   } catch (...) {
     for (const Chunk& chunk : work) chunk.owner->error = std::current_exception();
@@ -135,7 +163,12 @@ std::vector<Chunk> Scheduler::choose_work() {
 
   std::vector<Chunk> work;
   bool has_prompt = false;
-  for (auto progress = jobs_.begin(); progress != jobs_.end(); ++progress) {
+  for (auto progress = jobs_.begin();; ++progress) {
+    if (progress == jobs_.end()) {
+      if (queue_.empty() || (budget <= 0 && !work.empty())) break;
+      progress = queue_.begin();
+      jobs_.splice(jobs_.end(), queue_, progress);
+    }
     if (progress->error) continue;
     const int decoding = decoding_rows(*progress);
     if (decoding == 0 && budget <= 0 && !work.empty()) continue;
@@ -149,17 +182,19 @@ std::vector<Chunk> Scheduler::choose_work() {
       ++running;
     }
 
-    const std::vector<Chunk> chunks = next_chunks(*progress, decoding > 0 ? decoding : std::max(budget, 1));
+    const std::size_t before = work.size();
+    add_chunks(*progress, decoding > 0 ? decoding : std::max(budget, 1), work);
+    const auto chunks = std::span(work).subspan(before);
     int rows = 0;
     for (const Chunk& chunk : chunks) rows += chunk.count;
     // Encoding cannot be done in chunks, so the oldest may exceed the budget, or it would never run.
     const bool too_long = decoding == 0 && rows > budget && has_prompt;
     if (too_long || !reserve_or_preempt(progress, chunks)) {
       if (too_long) stop(*progress);
+      work.resize(before);
       budget = 0;
       continue;
     }
-    work.insert(work.end(), chunks.begin(), chunks.end());
     if (decoding == 0) {
       budget -= rows;
       has_prompt = true;
@@ -168,10 +203,9 @@ std::vector<Chunk> Scheduler::choose_work() {
   return work;
 }
 
-std::vector<Chunk> Scheduler::next_chunks(Progress& progress, int budget) const {
+void Scheduler::add_chunks(Progress& progress, int budget, std::vector<Chunk>& chunks) const {
   const int length = progress.search().length();
-  if (model_.info.family == Family::encoder_only) return {{&progress, 0, Stage::encode, 0, length}};
-  std::vector<Chunk> chunks;
+  if (model_.info.family == Family::encoder_only) return chunks.push_back({&progress, 0, Stage::encode, 0, length});
   if (const int source = static_cast<int>(progress.job->source.size()); progress.source.computed < source) {
     chunks.push_back({&progress, Chunk::kSource, Stage::encode, 0, source});
     budget = std::max(budget - source, 1);
@@ -182,7 +216,6 @@ std::vector<Chunk> Scheduler::next_chunks(Progress& progress, int budget) const 
     if (count > 0) chunks.push_back({&progress, i, Stage::decode, first, count});
     budget -= count;
   }
-  return chunks;
 }
 
 // Only newer jobs give way, so the oldest always gets to its end.
@@ -235,14 +268,24 @@ void Scheduler::count_step(std::span<const Chunk> work) {
   }
 }
 
-void Scheduler::run(Stage stage, std::span<const Chunk> work) {
-  std::vector<Chunk> chunks;
-  std::ranges::copy_if(work, std::back_inserter(chunks), [&](const Chunk& chunk) { return chunk.stage == stage; });
-  if (chunks.empty()) return;
-  const Batch batch = build_batch(chunks, model_.info, cache_.page_tokens());
-  Pass pass(ops_, batch, cache_.stores());
-  deliver(model_, ops_, chunks, stage == Stage::encode ? model_.encode(pass) : model_.decode(pass));
-  for (const Chunk& chunk : chunks) {
+void Scheduler::compute(Backend& ops, std::span<const Chunk> work) const {
+  for (const Stage stage : {Stage::encode, Stage::decode}) {
+    std::vector<Chunk> chunks;
+    std::ranges::copy_if(work, std::back_inserter(chunks), [&](const Chunk& chunk) { return chunk.stage == stage; });
+    if (chunks.empty()) continue;
+    const Batch batch = build_batch(chunks, model_.info, cache_.page_tokens());
+    Pass pass(ops, batch, cache_.stores());
+    deliver(model_, ops, chunks, stage == Stage::encode ? model_.encode(pass) : model_.decode(pass));
+  }
+}
+
+void Scheduler::run(std::span<const Chunk> work) {
+  if (const auto lanes = deal_into_lanes(work, model_.info, lanes_); lanes.empty()) {
+    compute(ops_, work);
+  } else {
+    ops_.in_lanes([&](int lane, Backend& own) { compute(own, lanes[lane]); });
+  }
+  for (const Chunk& chunk : work) {
     chunk.owner->has_run = true;
     // A NaN can spread to earlier rows of its chunk, and would fail the jobs that reused them.
     cache_.settle(chunk, shares_prefixes(*chunk.owner) && !chunk.owner->error);
@@ -259,14 +302,7 @@ bool Scheduler::advance(Progress& progress) {
   }
   if (parents.empty()) return true;
 
-  // A parent's last child takes its pages over, so only a real fork shares any.
-  std::vector<Sequence> children;
-  for (auto parent = parents.begin(); parent != parents.end(); ++parent) {
-    Sequence& from = progress.sequences[*parent];
-    const bool is_last = std::find(parent + 1, parents.end(), *parent) == parents.end();
-    children.push_back(is_last ? std::move(from) : Sequence(from));
-  }
-  progress.sequences = std::move(children);
+  if (parents.size() > 1 || progress.sequences.size() > 1) fork(progress.sequences, parents);
 
   if (const auto& threshold = model_.info.threshold; threshold && progress.search().length() == threshold->length + 1) {
     progress.past_threshold = true;

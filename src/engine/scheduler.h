@@ -25,7 +25,7 @@ class Scheduler {
 
   /// The job must have passed `check`.
   void add(std::shared_ptr<Job> job);
-  [[nodiscard]] bool is_idle() const { return jobs_.empty(); }
+  [[nodiscard]] bool is_idle() const { return jobs_.empty() && queue_.empty(); }
   void step();
 
   [[nodiscard]] const KvCache& cache() const { return cache_; }
@@ -34,14 +34,17 @@ class Scheduler {
  private:
   using Jobs = std::list<Progress>;
 
+  void take_cancellations();
   std::vector<Chunk> choose_work();
-  [[nodiscard]] std::vector<Chunk> next_chunks(Progress& progress, int budget) const;
+  void add_chunks(Progress& progress, int budget, std::vector<Chunk>& chunks) const;
   bool reserve_or_preempt(Jobs::iterator owner, std::span<const Chunk> chunks);
   void start(Progress& progress);
   /// Gives its pages back. Its search keeps its tokens and scores, so it can start again.
   static void stop(Progress& progress);
+  void run(std::span<const Chunk> work);
+  /// Changes only the jobs in `work`, so lanes may call it side by side.
+  void compute(Backend& ops, std::span<const Chunk> work) const;
   void count_step(std::span<const Chunk> work);
-  void run(Stage stage, std::span<const Chunk> work);
   /// Returns whether the job is finished.
   bool advance(Progress& progress);
   [[nodiscard]] bool shares_prefixes(const Progress& progress) const;
@@ -49,10 +52,13 @@ class Scheduler {
   const Model& model_;
   Backend& ops_;
   int step_tokens_;
+  int lanes_;
   bool is_recurrent_;
   bool reuse_prefixes_;
   KvCache cache_;
-  Jobs jobs_;          // The oldest first.
+  Jobs jobs_;   // The oldest first.
+  Jobs queue_;  // Newer still: those whose turn has never come. A step's time does not depend on how many they are.
+  std::uint64_t cancellations_ = 0;
   Statistics totals_;  // Only the fields that are sums.
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <numeric>
 #include <span>
@@ -19,6 +20,7 @@ struct DeviceInfo {
   std::string name;
   int threads = 0;
   int page_tokens = 0;
+  int lanes = 1;  ///< How many passes it can run side by side.
 };
 
 /// A device: its memory, and the ops that every model is made of. One thread at a time may call it. Calls take effect
@@ -31,6 +33,9 @@ class Backend {
   [[nodiscard]] virtual DeviceInfo info() const = 0;
   [[nodiscard]] virtual std::uint64_t free_memory() const = 0;
   virtual MachineLimits measure_limits() = 0;
+  /// Calls `work(lane, ops)` for each lane at once, each with a backend of its own that can use this one's weights and
+  /// stores.
+  virtual void in_lanes(const std::function<void(int lane, Backend& ops)>& work) { work(0, *this); }
 
   /// Uninitialised working memory, which is reused once the buffer is gone.
   virtual Buffer allocate(int rows, int columns) = 0;
@@ -60,7 +65,7 @@ class Backend {
   virtual void save_state(Tensor x, KvStore& store, Ints pages) = 0;
 
   /// Normalises and rotates q (optional) and k in place, and stores k and v in their slots. A page is filled in
-  /// order, and writing its first slot clears it.
+  /// order, and what it held before does not matter.
   virtual void prepare_qkv(const QkvSpec& spec, Tensor q, Tensor k, Tensor v, KvLayer kv, Ints slots) = 0;
   virtual std::unique_ptr<AttentionPlan> plan(const AttentionLayout& layout, Heads heads) = 0;
   virtual void attention(const AttentionPlan& plan, const AttentionSpec& spec, Tensor q, KvLayer kv, Tensor y) = 0;

@@ -25,13 +25,19 @@ float pool_weight(PoolMode mode, int position) {
 class CpuBackend final : public Backend {
  public:
   CpuBackend(const Kernels& kernels, Precision precision, int threads)
-      : workers_(kernels, threads), format_(precision == Precision::f32 ? kernels.f32 : kernels.half) {}
+      : workers_(kernels, threads), format_(precision == Precision::f32 ? kernels.f32 : kernels.half) {
+    for (int lane = 0; threads > 1 && lane < threads; ++lane) lanes_.push_back(make_backend(kernels, precision, 1));
+  }
 
   [[nodiscard]] DeviceInfo info() const override {
-    return {fmt::format("cpu ({})", workers_.kernels.isa), workers_.pool.size(), kPageTokens};
+    return {fmt::format("cpu ({})", workers_.kernels.isa), workers_.pool.size(), kPageTokens, workers_.pool.size()};
   }
   [[nodiscard]] std::uint64_t free_memory() const override { return available_memory(); }
   MachineLimits measure_limits() override { return cpu::measure_limits(workers_, format_); }
+  void in_lanes(const std::function<void(int, Backend&)>& work) override {
+    workers_.pool.run(workers_.pool.size(),
+                      [&](int lane, int /*thread*/) { work(lane, lanes_.empty() ? *this : *lanes_[lane]); });
+  }
 
   // The first free block, so that a layer gets the memory that the last one left in the cache.
   Buffer allocate(int rows, int columns) override {
@@ -162,6 +168,7 @@ class CpuBackend final : public Backend {
 
   Workers workers_;
   const FormatKernels& format_;
+  std::vector<std::unique_ptr<Backend>> lanes_;
   Slabs weights_;
   std::vector<std::shared_ptr<Scratch>> blocks_;
 };

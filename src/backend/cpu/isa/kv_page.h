@@ -36,9 +36,7 @@ struct KvPage {
 
   static void store_kv(const float* key, const float* value, Heads heads, std::byte* page, int slot) {
     const int dim = heads.dim;
-    if (slot == 0) {
-      std::memset(page + scales_at(dim), 0, (Format::kScaled ? values_at(dim, 0) : bytes(heads)) - scales_at(dim));
-    }
+    if (Format::kScaled && slot == 0) std::memset(page + scales_at(dim), 0, kScaleBytes);
     [[maybe_unused]] const float key_scale = key_column(page, dim, slot).pack(key);
 
     float factor = 1;
@@ -57,7 +55,11 @@ struct KvPage {
     for (int panel = 0; panel * kPanel < heads.value_dim; ++panel) {
       alignas(64) Word words[kPanel + Format::kStep] = {};
       narrow_all<Format>(value + panel * kPanel, std::min(kPanel, heads.value_dim - panel * kPanel), factor, words);
-      place(words, reinterpret_cast<Word*>(page + values_at(dim, panel)) + slot / Format::kPack * kPanel, slot);
+      Word* to = reinterpret_cast<Word*>(page + values_at(dim, panel)) + slot / Format::kPack * kPanel;
+      // A product reads slots up to the next multiple of the step.
+      if (!Format::kScaled && slot % Format::kStep == 0)
+        std::memset(to, 0, sizeof(Word) * kPanel * Format::kStep / Format::kPack);
+      place(words, to, slot);
     }
   }
 
