@@ -134,7 +134,7 @@ function offerModels(models) {
     const names = Object.keys(TASKS).filter((name) => model.tasks.includes(name));
     byId("task").replaceChildren(...names.map((name) => new Option(name)));
     const context = model.context ? `, up to ${model.context} tokens` : "";
-    byId("about").textContent = model.family.replace("_", "-") + context;
+    byId("about").textContent = model.family + context;
     byId("maps").hidden = !model.tasks.includes("attention");
     byId("layers").value = byId("heads").value = "";
     chooseTask();

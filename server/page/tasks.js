@@ -5,7 +5,7 @@
 //   run(input, job)          asks the server, and shows the result through the `job` of page.js
 //   attend(input, job)       [what the maps are of, the request for them], where that is not simply the text
 
-const isTranslator = (model) => model.family === "encoder_decoder";
+const isTranslator = (model) => model.family === "encoder-decoder";
 const linesOf = (text) => text.split("\n").filter((line) => line.trim());
 const commaList = (text) => text.split(",").map((item) => item.trim()).filter(Boolean);
 
