@@ -5,6 +5,7 @@ import math
 import shutil
 
 import pytest
+import task_cases
 from divergence import least_cosine
 from task_results import LARGE, MODELS, arguments, json_lines, largest_error, numbers, recorded_cases, recorded_models
 
@@ -27,6 +28,11 @@ def check_f32(simak, folder, case, tolerance):
     for result, expected in zip(results, case["results"], strict=True):
         assert list(numbers(case["command"], result)) == list(numbers(case["command"], expected))
     assert largest_error(case, results, logarithms=True) <= tolerance
+
+
+def test_every_case_has_been_recorded():
+    for model, cases in (task_cases.TINY | task_cases.REAL).items():
+        assert recorded_cases(model).keys() == cases.keys(), model
 
 
 @pytest.mark.parametrize(("model", "name"), TINY)
