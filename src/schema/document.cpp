@@ -251,12 +251,13 @@ bool Document::disjoint(const Conjunction& a, const Conjunction& b, int depth) {
   Conjunction all = a;
   all.insert(all.end(), b.begin(), b.end());
   const unsigned common = types(all);
-  // Comparing arrays and objects here would mind the order of keys, and so prove too much.
+  const auto values = constants(all, budget_);
+  // Comparing arrays and objects minds the order of keys, so it cannot show that two differ.
   const auto structured = [&](const Conjunction& side) {
-    const auto values = constants(side, budget_);
-    return values && std::ranges::any_of(*values, &Json::is_structured);
+    const auto own = constants(side, budget_);
+    return own && std::ranges::any_of(*own, &Json::is_structured);
   };
-  if (const auto values = constants(all, budget_); values && !structured(a) && !structured(b)) {
+  if (values && !(structured(a) && structured(b))) {
     return std::ranges::none_of(*values, [&](const Json* value) { return (type_of(*value) & common) != 0; });
   }
   if (common != object_type || depth == 0) return common == 0;
