@@ -166,7 +166,7 @@ void Automaton::begin_value(int value, const Stack& then, unsigned char byte) {
       if (at != Dfa::kDead) reach({.below = intern(then), .shape = id, .phase = Phase::text, .at = at});
     } else if (shape.kind == Kind::string) {
       if (byte == '"') reach({.below = intern(then), .shape = id, .phase = Phase::text, .at = Dfa::kStart});
-    } else if (byte == (shape.kind == Kind::array ? '[' : '{')) {
+    } else if (shape.kind == Kind::array ? byte == '[' : byte == '{') {
       reach({.below = intern(then), .shape = id, .phase = Phase::opened, .nesting = then.nesting + 1});
     }
   }
@@ -228,7 +228,7 @@ void Automaton::step_container(Stack stack, unsigned char byte) {
     const int indent = byte == '\n' ? std::min(kIndentPerLevel * (stack.nesting + 1), kMaxIndent) : 0;
     stack.indent = stack.indent == kNone ? indent : stack.indent - 1;
     reach(stack);
-  } else if (byte == (is_array ? ']' : '}')) {
+  } else if (is_array ? byte == ']' : byte == '}') {
     if (can_close) reach(stack.below);
   } else if (stack.phase == Phase::member_done) {
     if (byte == ',' && stack.indent == kNone && can_continue(stack)) reach(moved(Phase::comma, stack.at));

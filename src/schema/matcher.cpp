@@ -65,7 +65,8 @@ class ProgramCache {
     std::size_t bytes = 0;
     programs_.remove_if([&](const auto& program) {
       bytes += program->grammar_bytes + program->memo_bytes;
-      return ++count > 1 && (count > kMaxCachedSchemas || bytes > kMaxCachedBytes);
+      ++count;
+      return count > 1 && (count > kMaxCachedSchemas || bytes > kMaxCachedBytes);
     });
     return programs_.front();
   }
