@@ -37,7 +37,10 @@ function makeJob(model, history, signal) {
   const seconds = () => (performance.now() - started) / 1000;
   const result = byId("result");
   const notes = [];
-  const count = (usage) => usage?.prompt_tokens && notes.push(`${usage.prompt_tokens} tokens in`);
+  const count = (usage) => {
+    if (usage?.prompt_tokens) notes.push(`${usage.prompt_tokens} tokens in`);
+    if (usage?.truncated_tokens) notes.push(`${usage.truncated_tokens} more did not fit`);
+  };
   return {
     model,
     history,
@@ -145,16 +148,22 @@ function offerModels(models) {
     return Object.fromEntries(filled.map(({ name, parse = String }) => [name, parse(form.elements[name].value)]));
   }
 
+  function run(job) {
+    // The last result would pass for this input's. A conversation goes on.
+    if (messages.length === 0) job.show();
+    closeViewer();
+    return task.run(readForm(), job);
+  }
+
   async function perform(work) {
-    // A conversation has maps with no new message.
-    if (running || !((work === showMaps && messages.length > 0) || form.reportValidity())) return;
+    if (running) return;
     const controller = new AbortController();
     const job = makeJob(model, messages, controller.signal);
     setRunning(controller);
     report("Running…");
     let failure = "";
     try {
-      await work(task, readForm(), job);
+      await work(job);
     } catch (error) {
       failure = error.message;
     }
@@ -166,12 +175,7 @@ function offerModels(models) {
 
   form.onsubmit = (event) => {
     event.preventDefault();
-    perform((task, input, job) => {
-      // The last result would pass for this input's. A conversation goes on.
-      if (messages.length === 0) job.show();
-      closeViewer();
-      return task.run(input, job);
-    });
+    perform(run);
   };
   form.onkeydown = (event) => {
     if (event.key !== "Enter" || event.isComposing) return;
@@ -181,7 +185,10 @@ function offerModels(models) {
     event.preventDefault();
     byId(attends ? "attend" : "run").click();
   };
-  byId("attend").onclick = () => perform(showMaps);
+  byId("attend").onclick = () => {
+    // A conversation has maps with no new message.
+    if (messages.length > 0 || form.reportValidity()) perform((job) => showMaps(task, readForm(), job));
+  };
   byId("stop").onclick = () => running.abort();
   byId("clear").onclick = clear;
   byId("task").onchange = chooseTask;

@@ -19,7 +19,8 @@ function bars(caption, rows) {
   const percent = (length) => `${(100 * length) / (high - low)}%`;
   const row = ([label, score]) => {
     const style = { marginLeft: percent(Math.min(score, 0) - low), width: percent(Math.abs(score)) };
-    const bar = make("td", { class: "bar" }, make("div", {}, styled(make("div"), style)));
+    const filled = styled(make("div", score < 0 ? { class: "negative" } : {}), style);
+    const bar = make("td", { class: "bar" }, make("div", {}, filled));
     return make("tr", {}, make("th", { scope: "row" }, make("bdi", {}, label)), bar, make("td", {}, figure(score)));
   };
   return make("table", { class: "bars" }, make("caption", {}, caption), ...rows.map(row));

@@ -34,7 +34,7 @@ const LANGUAGES = [
   optionField("target_lang", "Target language", "if it takes one"),
 ];
 const SOURCE = "translate English to German: The house is by the river.";
-const WAVE = `[${Array.from({ length: 20 }, (_, i) => (0.5 + 0.4 * Math.sin(i / 2)).toFixed(2)).join(", ")}]`;
+const wave = (length) => `[${Array.from({ length }, (_, i) => (0.5 + 0.4 * Math.sin(i / 2)).toFixed(2)).join(", ")}]`;
 const PASSAGES = [
   "Herons build their nests in early spring.",
   "Wading birds start to breed in March.",
@@ -152,10 +152,10 @@ const TASKS = {
     },
   },
   predict: {
-    fields: () => [areaField("values", "Values: a number, or a list of them, for each timestep", WAVE, seriesOf)],
+    fields: ({ context }) => [areaField("values", "A number or a list for each step", wave(context ?? 20), seriesOf)],
     async run(input, job) {
       const { values } = await job.call("predict", input);
-      job.show(bars("Prediction", values.map((value, i) => [`Output ${i}`, value])));
+      job.show(make("p", {}, "Prediction: ", make("strong", {}, values.map(figure).join(", "))));
     },
     attend: (input) => ["the values", input],
   },
