@@ -1,9 +1,9 @@
 #include "server/guard.h"
 
 #include <arpa/inet.h>
-#include <strings.h>
 
 #include <algorithm>
+#include <cctype>
 
 #include "server/refusal.h"
 
@@ -11,7 +11,7 @@ namespace simak::server {
 namespace {
 
 bool same_letters(std::string_view a, std::string_view b) {
-  return a.size() == b.size() && strncasecmp(a.data(), b.data(), a.size()) == 0;
+  return std::ranges::equal(a, b, [](unsigned char x, unsigned char y) { return std::tolower(x) == std::tolower(y); });
 }
 
 /// "name:80" and "[::1]:80" without the port and the brackets. What has no such form stays as it is.

@@ -52,7 +52,7 @@ bool Connection::wait(short events, const Alarm& alarm) {
 bool Connection::await_request(Duration idle, Duration allowance, const Alarm& closing) {
   allowance_ = idle;
   const bool begun = has_buffered() || wait(POLLIN, closing);
-  allowance_ = allowance;
+  allowance_ = full_allowance_ = allowance;
   return begun;
 }
 
@@ -60,7 +60,7 @@ template <class Transfer>
 ssize_t Connection::transfer(short events, Transfer once) {
   do {
     const ssize_t count = once();
-    if (count > 0 && !timed_out()) allowance_ += count * kEarnedByByte;
+    if (count > 0 && !timed_out()) allowance_ = std::min(allowance_ + count * kEarnedByByte, full_allowance_);
     if (count >= 0 || errno != EAGAIN) return count;
   } while (wait(events, abort_));
   return -1;

@@ -57,6 +57,7 @@ class Connection {
   int socket_;
   const Alarm& abort_;
   Duration allowance_{};
+  Duration full_allowance_{};
   std::array<char, 16384> buffer_{};
   std::size_t next_ = 0;
   std::size_t end_ = 0;

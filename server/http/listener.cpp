@@ -30,8 +30,7 @@ struct Exchange final : httplib::Stream {
   [[nodiscard]] bool is_readable() const override { return connection.has_buffered(); }
   [[nodiscard]] bool wait_readable() const override { return true; }
   [[nodiscard]] bool wait_writable() const override { return true; }
-  // After an error the connection closes, so the rest of the body need not be waited for.
-  ssize_t read(char* data, std::size_t size) override { return failed ? -1 : connection.read(data, size); }
+  ssize_t read(char* data, std::size_t size) override { return ends ? -1 : connection.read(data, size); }
   ssize_t write(const char* data, std::size_t size) override { return connection.write(data, size); }
   void get_remote_ip_and_port(std::string&, int&) const override {}
   void get_local_ip_and_port(std::string&, int&) const override {}
@@ -57,7 +56,7 @@ struct Exchange final : httplib::Stream {
   Connection& connection;
   Request request;
   bool answered = false;
-  bool failed = false;
+  bool ends = false;  ///< The connection closes after the answer, so the rest of the body is not waited for.
 };
 
 thread_local Exchange* current = nullptr;
@@ -166,7 +165,7 @@ class Listener::State final : httplib::Server {
                                         [&](httplib::Request& parsed) { exchange.take(parsed); });
       current = nullptr;
       if (!sent) return;
-      if (is_last || exchange.failed) return connection.linger();
+      if (is_last || exchange.ends) return connection.linger();
     }
   }
 
@@ -182,6 +181,7 @@ class Listener::State final : httplib::Server {
     };
     set_pre_routing_handler([answer](const httplib::Request& parsed, httplib::Response& out) {
       if (parsed.method == "POST") return HandlerResponse::Unhandled;
+      current->ends = httplib::detail::expect_content(parsed);  // A body that nothing reads has no limit.
       answer(out);
       return HandlerResponse::Handled;
     });
@@ -194,14 +194,15 @@ class Listener::State final : httplib::Server {
       answer(out);
     });
     set_error_handler([answer](const httplib::Request&, httplib::Response& out) {
-      current->failed = true;
+      current->ends = true;
       if (current->answered) return HandlerResponse::Unhandled;
       current->request = {.fault = current->connection.timed_out() ? 408 : out.status};
       answer(out);
       return HandlerResponse::Handled;
     });
     set_post_routing_handler([this](const httplib::Request&, httplib::Response& out) {
-      if (closing_.has_rung() && out.headers.erase("Keep-Alive") > 0) out.set_header("Connection", "close");
+      const bool is_last = current->ends || closing_.has_rung();
+      if (is_last && out.headers.erase("Keep-Alive") > 0) out.set_header("Connection", "close");
     });
   }
 

@@ -129,6 +129,12 @@ class Completions {
     for (const Value& given : prompts) {
       call.check_interest();
       const Input prompt = read_input(given);
+      const auto* ids = std::get_if<std::vector<Token>>(&prompt);
+      const int vocabulary = call.model().description.vocabulary;
+      // The engine checks the ids that it is given, but an echo need not reach it.
+      if (echoes && ids != nullptr && (ids->empty() || std::ranges::max(*ids) >= vocabulary)) {
+        given.refuse("must have token ids, all below " + std::to_string(vocabulary));
+      }
       if (echoes) echoes_.emplace_back(call.engine(), prompt, request.top_logprobs);
       std::visit([&](const auto& input) { request.prompt = input; }, prompt);
       if (request.max_tokens > 0) start_choices(call, request, each_, streams_);

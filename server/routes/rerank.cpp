@@ -29,7 +29,7 @@ Response answer_rerank(Call& call) {
 
   std::vector<std::size_t> order(results.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(), [&](std::size_t index) { return results[index].score; });
+  std::ranges::sort(order, {}, [&](std::size_t index) { return std::pair(-results[index].score, index); });
   const auto entry = [&](JsonWriter& json, std::size_t rank) {
     const std::size_t index = order[rank];
     json.field("index", index).field("relevance_score", results[index].score);
