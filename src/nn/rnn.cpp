@@ -101,8 +101,8 @@ RnnEncoder::RnnEncoder(const Scope& module, Cell cell, int inputs, int width, in
 }
 
 Encoded RnnEncoder::operator()(Backend& ops, Buffer x, Ints positions) const {
-  std::vector<TimeOrder> orders;
-  for (int direction = 0; direction < directions_; ++direction) orders.emplace_back(positions, direction == 1);
+  std::vector<TimeOrder> orders{{positions, false}};
+  if (is_bidirectional()) orders.emplace_back(positions, true);
   const int sequences = orders.front().running.front();
   const bool has_memory = layers_.front().cell == Cell::lstm;
 

@@ -20,19 +20,19 @@ struct Residual {
 };
 
 template <class Kind>
-Residual pre_norm(std::optional<Norm> norm, Kind branch) {
-  return {.branch = std::make_shared<Kind>(std::move(branch)), .before = std::move(norm)};
+Residual pre_norm(const std::optional<Norm>& norm, Kind branch) {
+  return {.branch = std::make_shared<Kind>(std::move(branch)), .before = norm};
 }
 
 /// "Add and Norm".
 template <class Kind>
-Residual post_norm(Kind branch, Norm norm) {
-  return {.branch = std::make_shared<Kind>(std::move(branch)), .after_sum = std::move(norm)};
+Residual post_norm(Kind branch, const Norm& norm) {
+  return {.branch = std::make_shared<Kind>(std::move(branch)), .after_sum = norm};
 }
 
 template <class Kind>
-Residual between_norms(Norm before, Kind branch, Norm after) {
-  return {.branch = std::make_shared<Kind>(std::move(branch)), .before = std::move(before), .after = std::move(after)};
+Residual between_norms(const Norm& before, Kind branch, const Norm& after) {
+  return {.branch = std::make_shared<Kind>(std::move(branch)), .before = before, .after = after};
 }
 
 /// An encoder or a decoder.

@@ -45,11 +45,11 @@ class Search {
 
   /// If set, it is told that head's output for all the wanted rows at once, and is not asked for selections.
   [[nodiscard]] virtual std::optional<Readout> readout() const { return std::nullopt; }
-  virtual void tell_features(Features /*features*/) {}
+  virtual void tell_features(Features /*features*/) {}  // NOLINT(performance-unnecessary-value-param)
 
   /// Otherwise each wanted row's logits go through a selection. It is told each result once, in order.
   [[nodiscard]] virtual Selection ask(int /*sequence*/, int /*position*/) const { return {}; }
-  virtual void tell(int /*sequence*/, Selected /*selected*/) {}
+  virtual void tell(int /*sequence*/, Selected /*selected*/) {}  // NOLINT(performance-unnecessary-value-param)
 
   /// Called when it has been told everything. It extends its sequences, and returns for each the index of the one
   /// that it grew from: none if it is finished.

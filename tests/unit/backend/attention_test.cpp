@@ -208,6 +208,7 @@ class Paged {
 
 Matrix whole(Backend& backend, const Problem& problem, std::optional<int> head = {}) {
   std::vector<Paged::Rows> batch;
+  batch.reserve(problem.segments.size());
   for (int i = 0; const Segment& s : problem.segments) batch.push_back({i++, 0, s.rows});
   return Paged(backend, problem).attend(batch, head);
 }

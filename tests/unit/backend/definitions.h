@@ -319,6 +319,7 @@ void filter(std::vector<double>& scores, const Sampling& sampling, Key key, Stay
   double entropy = 0;
   for (const double log : logs) entropy -= std::isinf(log) ? 0 : log * std::exp(log);
   std::vector<std::pair<double, int>> order;
+  order.reserve(logs.size());
   for (int i = 0; const double log : logs) order.emplace_back(key(log, entropy), i++);
   std::sort(order.begin(), order.end());
   double before = 0;

@@ -32,6 +32,7 @@ std::vector<AttentionMap> maps_for(const ModelInfo& info, const Request& request
   const int length = static_cast<int>(request.tokens.size());
   const int most = std::max(length, static_cast<int>(request.source.size()));
   std::vector<AttentionMap> maps;
+  maps.reserve(info.attention.size());
   for (const AttentionLayers& layers : info.attention) {
     maps.push_back({layers.kind, {0}, {0}, most, most, std::vector<float>(most * most)});
   }

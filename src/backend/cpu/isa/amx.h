@@ -51,15 +51,15 @@ struct Bfloat16 {
   }
 
  private:
-  enum Tile { kTopLeft, kTopRight, kBottomLeft, kBottomRight, kTop, kBottom, kLeft, kRight };
+  enum Tile { top_left, top_right, bottom_left, bottom_right, top, bottom, left, right };
 
   template <bool kTall, class Action>
   static HWY_INLINE void for_sums(Sums c, Action action) {
-    action.template operator()<kTopLeft>(c.data);
-    action.template operator()<kTopRight>(c.data + 16);
+    action.template operator()<top_left>(c.data);
+    action.template operator()<top_right>(c.data + 16);
     if constexpr (kTall) {
-      action.template operator()<kBottomLeft>(c.data + 16 * c.stride);
-      action.template operator()<kBottomRight>(c.data + 16 * c.stride + 16);
+      action.template operator()<bottom_left>(c.data + 16 * c.stride);
+      action.template operator()<bottom_right>(c.data + 16 * c.stride + 16);
     }
   }
 
@@ -69,15 +69,15 @@ struct Bfloat16 {
     for_sums<kTall>(c, [&]<int T>(float* sums) { c.accumulate ? tile_load<T>(sums, sums_stride) : tile_zero<T>(); });
     for (int word = 0; word < b.words; word += 16) {
       const Word* w = b.parts[word / b.part_words] + word % b.part_words * kPanel;
-      tile_load<kTop>(a[0].words + word, sizeof *a);
-      tile_load<kLeft>(w, kPanel * sizeof(Word));
-      tile_dot_bf16<kTopLeft, kTop, kLeft>();
-      tile_load<kRight>(w + 16, kPanel * sizeof(Word));
-      tile_dot_bf16<kTopRight, kTop, kRight>();
+      tile_load<top>(a[0].words + word, sizeof *a);
+      tile_load<left>(w, kPanel * sizeof(Word));
+      tile_dot_bf16<top_left, top, left>();
+      tile_load<right>(w + 16, kPanel * sizeof(Word));
+      tile_dot_bf16<top_right, top, right>();
       if constexpr (kTall) {
-        tile_load<kBottom>(a[16].words + word, sizeof *a);
-        tile_dot_bf16<kBottomLeft, kBottom, kLeft>();
-        tile_dot_bf16<kBottomRight, kBottom, kRight>();
+        tile_load<bottom>(a[16].words + word, sizeof *a);
+        tile_dot_bf16<bottom_left, bottom, left>();
+        tile_dot_bf16<bottom_right, bottom, right>();
       }
       for (int offset = 0; offset < 4 * next.pace; offset += 64) __builtin_prefetch(next.address + offset, 0, 2);
       next.address += 4 * next.pace;

@@ -105,7 +105,7 @@ struct RowKernels {
 #pragma GCC unroll 4
       for (int stream = 0; stream < kStreams; ++stream) {
         const auto* line = reinterpret_cast<const float*>(at + stream * plane);
-        __builtin_prefetch(line + kStreamLead / sizeof(float));
+        __builtin_prefetch(at + stream * plane + kStreamLead);
         for (int i = 0; i < 16; i += kLanes) seen = hn::Or(seen, load(line + i));
       }
     }
