@@ -82,6 +82,7 @@ struct Tools {
   ToolChoice choice = ToolChoice::automatic;
   std::optional<std::string> name;  ///< With `required`: which.
   bool parallel = true;             ///< If not, the reply ends with its first call.
+  bool strict = false;              ///< Calls that the model chooses to make follow their tools' schemas too.
 };
 
 /// Settings that are left empty come from the model's generation_config.json.

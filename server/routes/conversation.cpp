@@ -20,13 +20,10 @@ void read_tool_choice(const Value& choice, Shape shape, Tools& tools) {
   tools.choice = mode == "auto" ? ToolChoice::automatic : mode == "none" ? ToolChoice::none : ToolChoice::required;
 }
 
-std::string read_tool(const Value& tool, Shape shape, ToolChoice choice) {
+std::string read_tool(const Value& tool, Shape shape, bool& strict) {
   const Value function = unwrap(tool, "function", shape);
   function.allow({"type", "name", "description", "parameters", "strict"});
-  if (function["strict"].flag() && choice == ToolChoice::automatic) {
-    function["strict"].refuse(
-        R"(holds only with a tool_choice of "required" or of one function; give one, or make it false)");
-  }
+  strict = function["strict"].flag() || strict;
   const auto fill = [&](JsonWriter& json) {
     json.field("name", function["name"].text());
     if (const Value about = function["description"]) json.field("description", about.text());
@@ -94,7 +91,7 @@ void read_conversation(const Call& call, std::vector<Message> messages, Shape sh
   Tools& tools = request.tools;
   read_tool_choice(body["tool_choice"], shape, tools);
   tools.parallel = body["parallel_tool_calls"].flag(true);
-  for (const Value& tool : body["tools"].items()) tools.offered.push_back(read_tool(tool, shape, tools.choice));
+  for (const Value& tool : body["tools"].items()) tools.offered.push_back(read_tool(tool, shape, tools.strict));
   if (const Value variables = body["chat_template_kwargs"]) request.template_variables = variables.json();
 
   const Description& model = call.model().description;

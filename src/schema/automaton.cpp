@@ -75,6 +75,7 @@ bool Automaton::can_end(int state) const {
       const Grammar::Shape& shape = grammar_.shapes[stack->shape];
       if (shape.kind == Kind::scalar && shape.text->states[stack->at].accepts) stack = &stacks_[stack->below];
     }
+    if (stack->phase == Phase::free_text) return frame_.repeats;
     return stack->phase == Phase::after && stack->at == std::ssize(frame_.after);
   });
 }
@@ -154,6 +155,8 @@ void Automaton::step_frame(Stack stack, unsigned char byte) {
     if (literal[stack.at++] == static_cast<char>(byte)) reach(stack);
   } else if (stack.phase == Phase::before) {
     begin_value(Grammar::kRoot, {.phase = Phase::after}, byte);
+  } else if (frame_.repeats) {
+    step_frame({.phase = Phase::free_text}, byte);
   }
 }
 

@@ -49,10 +49,8 @@ class ProgramCache {
  public:
   std::shared_ptr<Program> get(std::string_view schema, const Frame& frame, const ByteSet& alphabet) {
     std::unique_lock lock(mutex_);
-    const auto known = std::ranges::find_if(programs_, [&](const auto& program) {
-      return program->schema == schema && program->frame.free_until == frame.free_until &&
-             program->frame.before == frame.before && program->frame.after == frame.after;
-    });
+    const auto known = std::ranges::find_if(
+        programs_, [&](const auto& program) { return program->schema == schema && program->frame == frame; });
     if (known != programs_.end()) {
       programs_.splice(programs_.begin(), programs_, known);
     } else {

@@ -31,6 +31,9 @@ struct Frame {
   std::string free_until;  ///< If it is not empty, any text comes first, up to and with the first of these.
   std::string before;
   std::string after;
+  bool repeats = false;  ///< The free text may be all that there is, and follows each value again.
+
+  bool operator==(const Frame&) const = default;
 };
 
 /// Follows one generation, and says which tokens keep it a prefix of a text that a JSON Schema accepts. A copy goes on

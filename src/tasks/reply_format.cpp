@@ -95,6 +95,10 @@ text::ReplyFormat reply_format(const Loaded& model, const GenerateRequest& reque
          "a reply that follows a schema cannot be a tool call; leave out the schema or the tools");
   }
   format.calls = call_format(model);
+  if (tools.strict && !is_required && format.calls != CallFormat::hermes) {
+    fail(ErrorCode::unsupported,
+         "nothing marks where this model's calls begin, so strict tools need a tool_choice that requires one");
+  }
   format.one_call = is_required || !tools.parallel;
   for (std::size_t i = 0; i < tools.offered.size(); ++i) format.tools.push_back(function_of(tools, i)["name"]);
   return format;
@@ -103,13 +107,15 @@ text::ReplyFormat reply_format(const Loaded& model, const GenerateRequest& reque
 std::optional<schema::Matcher> reply_matcher(const Loaded& model, const GenerateRequest& request,
                                              const text::ReplyFormat& format, const Tokens& end_tokens) {
   const bool must_call = request.tools.choice == ToolChoice::required;
-  if (!request.schema && !must_call) return std::nullopt;
+  const bool may_call = !must_call && request.tools.strict && format.calls != CallFormat::none;
+  if (!request.schema && !must_call && !may_call) return std::nullopt;
   if (end_tokens.empty()) fail(ErrorCode::unsupported, "a schema needs an end token, and this model's files name none");
   schema::Frame frame;
   if (format.reasoning == text::Reasoning::is_open) frame.free_until = text::kThinkClose;
   if (must_call && format.calls == CallFormat::hermes) frame.before = text::kCallOpen;
+  if (may_call) frame = {.free_until = std::string(text::kCallOpen), .repeats = true};
   return schema::Matcher(lexicon_of(model, end_tokens),
-                         must_call ? call_schema(request.tools, format.calls) : *request.schema, frame);
+                         must_call || may_call ? call_schema(request.tools, format.calls) : *request.schema, frame);
 }
 
 std::vector<std::pair<Token, std::string>> special_markers(const Loaded& model) {

@@ -21,7 +21,10 @@ TEMPLATES = {
     "llama3": TOOLS + TURNS.replace("CALL", f'{{"name": "{NAME}", "parameters": {ARGUMENTS}}}'),
     "thinker": TURNS + "{% if enable_thinking is not false %}<think>{% endif %}",
 }
-THINK_END = 4
+TEMPLATES["caller"] = TEMPLATES["hermes"]
+#: These models have a mark in place of the mask token.
+MARKS = {"thinker": "</think>", "caller": "<tool_call>"}
+MARK = 4
 
 
 def record(**properties):
@@ -56,9 +59,9 @@ class Bird(pydantic.BaseModel):
 def folders(tmp_path_factory):
     root = tmp_path_factory.mktemp("models")
     made = {name: llama_with(root / name, context=2048, template=template) for name, template in TEMPLATES.items()}
-    for name in ("tokenizer.json", "tokenizer_config.json"):
-        path = made["thinker"] / name
-        path.write_text(path.read_text().replace("<mask>", "</think>"))
+    for model, mark in MARKS.items():
+        for path in made[model].glob("tokenizer*.json"):
+            path.write_text(path.read_text().replace("<mask>", mark))
     return made
 
 
@@ -172,6 +175,21 @@ def test_a_call_and_its_result_go_back_as_transformers_writes_them(server, folde
     assert reply.choices[0].message.content == response.output_text == expected.choices[0].text
 
 
+@pytest.mark.parametrize("parallel", [False, True])
+def test_calls_that_the_model_chooses_follow_strict_tools(server, parallel):
+    tools = [{"type": "function", "function": {**function, "strict": True}} for function in FUNCTIONS]
+    schemas = {function["name"]: function["parameters"] for function in FUNCTIONS}
+    settings = {"model": "caller", "messages": user("Go."), "tools": tools, "parallel_tool_calls": parallel}
+    answer = server.openai.chat.completions.create(**settings, logit_bias={END: 100}).choices[0]
+    assert (answer.finish_reason, answer.message.tool_calls) == ("stop", None)
+
+    reply = server.openai.chat.completions.create(**settings, logit_bias={MARK: 100}, max_tokens=400).choices[0]
+    calls = reply.message.tool_calls
+    assert (reply.finish_reason, len(calls) > 2) == (("length", True) if parallel else ("tool_calls", False))
+    for call in calls[:2]:
+        jsonschema.validate(json.loads(call.function.arguments), schemas[call.function.name])
+
+
 def test_tools_that_cannot_be_honoured_are_refused(server):
     body = {"model": "hermes", "messages": user("Go."), "tools": WRAPPED}
     path = "/v1/chat/completions"
@@ -181,7 +199,7 @@ def test_tools_that_cannot_be_honoured_are_refused(server):
         in server.error(path, {**body, "tool_choice": {"type": "function", "function": {"name": "fly"}}})["message"]
     )
     strict = [{"type": "function", "function": {**FUNCTIONS[0], "strict": True}}]
-    assert server.error(path, {**body, "tools": strict})["param"] == "tools[0].function.strict"
+    assert "strict" in server.error(path, {**body, "model": "llama3", "tools": strict})["message"]
     assert (
         server.json(path, {**body, "tools": strict, "tool_choice": "required"})["choices"][0]["finish_reason"]
         == "tool_calls"
@@ -190,7 +208,7 @@ def test_tools_that_cannot_be_honoured_are_refused(server):
 
 def test_reasoning_has_its_own_field(server):
     # The penalty lets the mark come once.
-    extra = {"seed": 3, "logit_bias": {THINK_END: 3, END: -100, SPACE: -100}, "presence_penalty": 50, "top_k": 0}
+    extra = {"seed": 3, "logit_bias": {MARK: 3, END: -100, SPACE: -100}, "presence_penalty": 50, "top_k": 0}
     settings = {"model": "thinker", "messages": user("Why?"), "max_tokens": 40, "extra_body": extra}
     choice = server.openai.chat.completions.create(**settings, logprobs=True).choices[0]
     written = "".join(token.token for token in choice.logprobs.content if token.token not in ("<s>", "<pad>", "<unk>"))
