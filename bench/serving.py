@@ -2,6 +2,7 @@
 
 import random
 import statistics
+from pathlib import Path
 
 from bench.limits import check
 from bench.models import SMOL, folder_of
@@ -16,6 +17,10 @@ IN_PROCESS = Contender("simak's C++ API", "simak", 0.95)
 PERSON = {"name": {"type": "string", "maxLength": 40}, "age": {"type": "integer"}, "retired": {"type": "boolean"}}
 #: No reply gets to its end, so each has as many tokens as one without a schema.
 PEOPLE = {"type": "array", "minItems": 50, "items": {"type": "object", "properties": PERSON, "required": list(PERSON)}}
+
+
+def has_bfloat16() -> bool:
+    return "bf16" in Path("/proc/cpuinfo").read_text()
 
 
 def clients_request(prompts: list[list[int]], lengths: list[int]) -> Json:
@@ -39,7 +44,8 @@ def mixed(quick: bool) -> Race:
     work = load(2, (4, 8), (2, 4)) if quick else load(32, (16, 400), (16, 128))
     rivals = [
         Contender("llama.cpp's server", "servers llama", 2, [{"weights": "f16"}]),
-        Contender("vLLM", "servers vllm", 2, [{"weights": "bfloat16"}]),
+        # Without bfloat16 instructions, that type is several times slower.
+        Contender("vLLM", "servers vllm", 2, [{"weights": "bfloat16" if has_bfloat16() else "float32"}]),
         IN_PROCESS,
     ]
     title = f"{CLIENTS} clients, {work.size} prompts of 16 to 400 tokens, replies of 16 to 128, SmolLM2-135M"

@@ -37,7 +37,7 @@ def arguments(folder: str, weights: str, threads: int, reuse: bool) -> list[obje
         sizes = ["--parallel", CLIENTS, "--ctx-size", CLIENTS * CONTEXT, "--cache-ram", 0]
         return ["--model", as_gguf(Path(folder), weights), "--threads", threads, "--flash-attn", "on", *sizes]
     names = ["--served-model-name", "model", "--dtype", weights]
-    return ["serve", folder, *names, "--max-model-len", CONTEXT, "--no-enable-prefix-caching", "--enforce-eager"]
+    return ["serve", folder, *names, "--max-model-len", CONTEXT, "--no-enable-prefix-caching"]
 
 
 @cache
