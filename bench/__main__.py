@@ -1,4 +1,4 @@
-"""Times simak and its peers in turn, and rewrites the tables in docs/performance.md."""
+"""Times simak and its peers in turn, and rewrites the tables in docs/performance.md and docs/attention.md."""
 
 import argparse
 import json
@@ -22,7 +22,7 @@ from bench.worker import Json, WorkerError, Workers
 
 ROOT = Path(__file__).resolve().parent.parent
 RESULTS = ROOT / "bench/results.json"
-PAGE = ROOT / "docs/performance.md"
+PAGES = {"docs/performance.md": ("core/", "task/", "serve/"), "docs/attention.md": ("mechanism/",)}
 
 
 @dataclass(frozen=True)
@@ -132,7 +132,8 @@ def main() -> int:
             if rounds >= 5 and not arguments.dry:
                 saved = {row: (saved | results)[row] for row in rows if row in saved or row in results}
                 RESULTS.write_text(json.dumps(saved, indent=1) + "\n")
-                report.publish(saved, PAGE)
+                for page, groups in PAGES.items():
+                    report.publish({row: saved[row] for row in saved if row.startswith(groups)}, ROOT / page)
     if results:
         print(report.markdown(results))
     if failed:

@@ -1,4 +1,4 @@
-"""Turns results into Markdown, and puts it between the markers of docs/performance.md."""
+"""Turns results into Markdown, and puts it between the markers of a page."""
 
 import math
 import statistics
@@ -8,7 +8,12 @@ from pathlib import Path
 from bench.worker import Json
 
 BEGIN, END = "<!-- bench/run: begin -->", "<!-- bench/run: end -->"
-HEADINGS = {"core": "Core workloads", "task": "Text tasks", "mechanism": "Attention's mechanisms", "serve": "Serving"}
+HEADINGS = {
+    "core": "Core workloads",
+    "task": "Text tasks",
+    "mechanism": "Each against doing without it",
+    "serve": "Serving",
+}
 LEGEND = (
     "Each figure is the median of the rounds, with the lowest and highest in brackets. A ratio is simak's rate over "
     "the other's in the same round. simak runs in `bf16`, and each peer in the mode that won a trial."
@@ -72,7 +77,5 @@ def markdown(results: dict[str, Json]) -> str:
 
 
 def publish(results: dict[str, Json], page: Path) -> None:
-    text = page.read_text() if page.exists() else "# Performance\n"
-    if BEGIN not in text:
-        text += f"\n{BEGIN}\n{END}\n"
+    text = page.read_text()
     page.write_text(f"{text[: text.index(BEGIN)]}{BEGIN}\n\n{markdown(results)}\n\n{text[text.index(END) :]}")

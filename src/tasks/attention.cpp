@@ -72,6 +72,13 @@ std::vector<AttentionMap> plan_maps(const ModelInfo& model, const AttentionReque
   return maps;
 }
 
+bool shapes_generation(const GenerateRequest& request) {
+  return request.min_tokens || !request.stop.empty() || request.temperature || request.top_k || request.top_p ||
+         request.min_p || request.repetition_penalty || request.presence_penalty != 0 ||
+         request.frequency_penalty != 0 || request.no_repeat_ngram || !request.logit_bias.empty() || request.beams ||
+         request.length_penalty || request.early_stopping;
+}
+
 std::vector<ShownToken> shown(const text::Tokenizer& tokenizer, const Tokens& ids) {
   std::vector<ShownToken> tokens;
   for (const Token id : ids) {
@@ -198,6 +205,9 @@ Pending<Attention> attention(const std::shared_ptr<const Loaded>& model, const A
   check_choice(model->info(), request.heads, &AttentionLayers::query_heads, "head");
   if (request.target && (request.input.max_tokens || model->info().family != Family::encoder_decoder)) {
     fail(ErrorCode::bad_request, "a target is for an encoder-decoder, in place of --max-tokens");
+  }
+  if (!request.input.max_tokens && shapes_generation(request.input)) {
+    fail(ErrorCode::bad_request, "settings for generating need --max-tokens: without it, only the input is shown");
   }
   return Pending<Attention>(std::make_unique<Capturing>(model, request));
 }

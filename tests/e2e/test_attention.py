@@ -112,11 +112,12 @@ def test_a_file_takes_one_input_and_a_failure_leaves_it_alone(simak, tmp_path):
         ("llama", ["a", "--heads", "3-1"], 2, ["0,2-5"]),
         ("llama", ["a", "--layers", ""], 2, ["--layers"]),
         ("llama", ["a", "--target", "b"], 1, ["encoder-decoder"]),
+        ("llama", ["a", "--beams", 2], 1, ["--max-tokens"]),
         ("bert", ["a", "--max-tokens", 3], 1, ["cannot generate"]),
         ("bert", ["a", "--json", "--output", "maps.html"], 2, ["--json"]),
         ("t5", ["a" * 120_000, "--context", 200_000], 1, ["120002 tokens", " MB", "--layers"]),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_refusal_names_the_cause(simak, model, arguments, status, words):
     done = simak.run("attention", MODELS / model, *arguments)
