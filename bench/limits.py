@@ -117,7 +117,7 @@ def many_lines(workers: Workers, rounds: int, quick: bool) -> list[Json]:
     """A tiny model, so that the time is the engine's and the command's own, where any growth would be."""
     counts = (100, 1000) if quick else (10_000, 100_000)
     phrases = (" ".join(text.split()[:4]) for text in itertools.cycle(texts.sentences()))
-    lines = [f"{number} {phrase}" for number, phrase in zip(range(counts[1]), phrases, strict=False)]
+    lines = [f"{number:06} {phrase}" for number, phrase in zip(range(counts[1]), phrases, strict=False)]
     arguments = ["embed", str(TINY_ENCODER), "--truncate"]
     pairs = [[run_command(arguments, lines[:count], workers.threads) for count in counts] for _ in range(rounds)]
     times = [many.seconds / few.seconds for few, many in pairs]
