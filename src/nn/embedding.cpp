@@ -34,7 +34,7 @@ Buffer Embeddings::operator()(Pass& pass) const {
 }
 
 Weight token_table(const Scope& module, int rows, int width) {
-  return module.in->pack((module / "weight").matrix(rows, width));
+  return module.in->pack((module / "weight").matrix(rows, width), module.in->table_packing);
 }
 
 Weight exact_table(const Scope& module, int rows, int width) {

@@ -94,6 +94,7 @@ Scope Loader::base(std::initializer_list<std::string_view> prefixes) {
 }
 
 Weight Loader::pack(const MatrixSource& matrix, PackOptions options) {
+  options.fine = options.fine || packs_finely;
   Weight weight = depth_ == Depth::values
                       ? ops_.pack(matrix, options)
                       : std::make_shared<PackedWeight>(ops_.packed_shape(matrix.rows, matrix.columns, options));
@@ -118,10 +119,10 @@ std::vector<Weight> Loader::tied(const std::vector<Scope>& modules, int rows, in
     const bool is_copy = &module != &*first && is_stored(module);
     const MatrixSource own = is_copy ? read(name, {rows, columns}) : shared;
     if (is_adapted(name) || (is_copy && depth_ == Depth::values && !same_values(own, shared))) {
-      weights.push_back(pack(adapted(name, own)));
+      weights.push_back(pack(adapted(name, own), table_packing));
     } else {
       if (is_copy) copies_.insert(name);
-      if (!packed) packed = pack(shared);
+      if (!packed) packed = pack(shared, table_packing);
       weights.push_back(packed);
     }
   }

@@ -81,6 +81,8 @@ class Loader {
   ModelInfo info;
   Anatomy anatomy;
   bool has_rope = false;
+  bool packs_finely = false;  ///< Every weight is `PackOptions::fine`.
+  PackOptions table_packing;  ///< Of the tables that lead into the vocabulary and out of it.
 
  private:
   friend struct Scope;

@@ -63,15 +63,15 @@ class CpuBackend final : public Backend {
   }
 
   std::shared_ptr<const PackedWeight> pack(const MatrixSource& matrix, PackOptions options) override {
-    return cpu::pack(workers_, weights_, format(options.exact), matrix, options.gated);
+    return cpu::pack(workers_, weights_, format(options), matrix, options.gated);
   }
 
   [[nodiscard]] PackedWeight packed_shape(int rows, int columns, PackOptions options) const override {
-    return cpu::packed_shape(format(options.exact), rows, columns, options.gated);
+    return cpu::packed_shape(format(options), rows, columns, options.gated);
   }
 
   std::unique_ptr<KvStore> kv_store(int layers, Heads heads, bool exact) override {
-    return make_kv_store(format(exact), layers, heads);
+    return make_kv_store(format({.exact = exact}), layers, heads);
   }
 
   std::unique_ptr<KvStore> state_store(int width) override { return std::make_unique<Pages>(sizeof(float) * width); }
@@ -164,7 +164,11 @@ class CpuBackend final : public Backend {
   }
 
  private:
-  [[nodiscard]] const FormatKernels& format(bool exact) const { return exact ? workers_.kernels.f32 : format_; }
+  [[nodiscard]] const FormatKernels& format(PackOptions options) const {
+    const Kernels& kernels = workers_.kernels;
+    if (options.exact || &format_ == &kernels.f32) return kernels.f32;
+    return options.fine ? kernels.fine : kernels.half;
+  }
 
   Workers workers_;
   const FormatKernels& format_;

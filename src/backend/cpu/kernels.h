@@ -94,6 +94,7 @@ struct Kernels {
   const char* isa;
   FormatKernels f32;
   FormatKernels half;  ///< 16 bits a value.
+  FormatKernels fine;  ///< The same, but always fixed point.
 
   void (*norm)(const float* x, int count, const NormSpec& spec, const float* residual, float* y);
   void (*rotate)(float* x, const float* rotation, int half);

@@ -18,8 +18,9 @@ std::shared_ptr<const PackedWeight> pack(Backend& backend, const Matrix& weight,
 }
 
 /// In calls of `chunk` rows. `in_place`: the residual is the output.
-Matrix run(Backend& backend, const Product& p, int chunk = 1 << 20, bool in_place = false, bool exact = false) {
-  const auto weight = pack(backend, p.weight, {.gated = p.gated, .exact = exact});
+Matrix run(Backend& backend, const Product& p, int chunk = 1 << 20, bool in_place = false, PackOptions options = {}) {
+  options.gated = p.gated;
+  const auto weight = pack(backend, p.weight, options);
   const Framed bias(backend, p.bias);
   Matrix result(0, p.outputs(), 0);
   for (int first = 0; first < p.x.rows; first += chunk) {
@@ -129,9 +130,10 @@ TEST_P(Ops, StatesComeBackFromTheirPagesAndCopies) {
   EXPECT_TRUE(same_bits(y.read(), states));
 }
 
-TEST_P(Ops, ExactWeightsStayFloat32) {
+TEST_P(Ops, ExactWeightsStayFloat32AndFineOnesAreNeverBfloat16) {
   const Product p = random_product(7, 300, 19);
-  EXPECT_TRUE(near(run(*one, p, 7, false, true), linear(p, kFloat32)));
+  EXPECT_TRUE(near(run(*one, p, 7, false, {.exact = true}), linear(p, kFloat32)));
+  EXPECT_TRUE(near(run(*one, p, 7, false, {.fine = true}), linear(p, kFixed16)));
 }
 
 TEST_P(Ops, LinearTakesAnyMagnitude) {

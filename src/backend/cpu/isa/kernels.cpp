@@ -46,6 +46,7 @@ extern constexpr Kernels SIMAK_KERNELS{
     .isa = SIMAK_ISA_NAME,
     .f32 = kFormat<Float32>,
     .half = kFormat<Half>,
+    .fine = kFormat<Fixed16>,
     .norm = RowKernels::norm,
     .rotate = RowKernels::rotate,
     .rnn_cell = RowKernels::rnn_cell,
