@@ -174,7 +174,7 @@ GenerationSettings::GenerationSettings(const Loaded& model, const GenerateReques
     for (const Config& stop : config["stop_strings"].items()) stops.push_back(stop.text());
   }
   for (const std::string& stop : stops) {
-    if (text::valid_prefix(stop) < stop.size()) fail(ErrorCode::bad_request, "a stop string is not valid UTF-8");
+    if (!text::is_valid_utf8(stop)) fail(ErrorCode::bad_request, "a stop string is not valid UTF-8");
   }
 
   rules.min_length = request.min_tokens || config["min_new_tokens"]
