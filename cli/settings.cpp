@@ -11,14 +11,6 @@
 namespace simak::cli {
 namespace {
 
-Precision parse_precision(const std::string& text) {
-  if (text == "int8" || text == "int4") {
-    throw Error(ErrorCode::unsupported, "--precision " + text + " is not supported; use bf16 or f32");
-  }
-  if (text != "f32" && text != "bf16") throw UsageError("f32|bf16");
-  return text == "f32" ? Precision::f32 : Precision::bf16;
-}
-
 RopeScaling parse_rope_scaling(const std::string& text) {
   const std::size_t colon = text.find(':');
   RopeScaling scaling{.type = text.substr(0, colon)};
@@ -28,11 +20,6 @@ RopeScaling parse_rope_scaling(const std::string& text) {
     throw UsageError("a type and a factor of at least 1, such as yarn:4");
   }
   return scaling;
-}
-
-void check_device(const std::string& text) {
-  if (text == "cuda") throw Error(ErrorCode::unsupported, "--device cuda is not supported; use cpu");
-  if (text != "cpu") throw UsageError("cpu");
 }
 
 }  // namespace
@@ -74,8 +61,9 @@ void add_output(Arguments& arguments, Settings& settings) {
 }
 
 void add_precision(Arguments& arguments, Precision& precision) {
-  arguments.option(
-      "--precision", "f32|bf16", [&precision](const std::string& text) { precision = parse_precision(text); },
+  arguments.choice<Precision>(
+      "--precision", precision,
+      {{"f32", Precision::f32}, {"bf16", Precision::bf16}, {"int8", Precision::int8}, {"int4", Precision::int4}},
       "Precision of the weights (default: bf16)");
 }
 
@@ -83,7 +71,13 @@ void add_engine(Arguments& arguments, Settings& settings) {
   Options& engine = settings.engine;
   arguments.group("ENGINE");
   add_precision(arguments, engine.precision);
-  arguments.option("--device", "cpu", check_device, "Where the model runs");
+  arguments.choice<bool>("--kv-precision", engine.kv_int8, {{"auto", false}, {"int8", true}},
+                         "Of the KV cache (default: auto, which is 16 bits unless the precision is f32)");
+  arguments.flag("--no-weight-cache", engine.cache_weights, "Neither read nor write the cache of quantised weights",
+                 false);
+  arguments.choice<DeviceKind>("--device", engine.device, {{"cpu", DeviceKind::cpu}, {"cuda", DeviceKind::cuda}},
+                               "Where the model runs (default: cpu)");
+  arguments.text("--draft", "MODEL", engine.draft, "A smaller model with the same tokenizer, to propose tokens");
   arguments.number<int>("--threads", engine.threads, {1, 1024}, "Default: all the cores that the process may use");
   arguments.option(
       "--kv-memory", "SIZE", [&engine](const std::string& text) { engine.kv_bytes = parse_size(text); },
@@ -133,6 +127,8 @@ void add_generation(Arguments& arguments, GenerateRequest& request) {
       "--early-stopping", request.early_stopping,
       {{"true", EarlyStopping::at_once}, {"false", EarlyStopping::heuristic}, {"never", EarlyStopping::never}},
       "When beam search ends, as in transformers");
+  arguments.choice<bool>("--speculate", request.speculate, {{"on", true}, {"off", false}},
+                         "Check guessed tokens several at a time; the output is the same (default: on)");
 }
 
 void add_schema(Arguments& arguments, GenerateRequest& request) {

@@ -18,7 +18,11 @@ using Token = std::int32_t;
 enum class Precision {
   f32,
   bf16,  ///< 16 bits a weight, and at least as accurate as bfloat16 arithmetic.
+  int8,  ///< These two quantise the weights as they are loaded.
+  int4,
 };
+
+enum class DeviceKind { cpu, cuda };
 
 /// Called as a file arrives, with the bytes that are there and the file's size.
 using DownloadProgress = std::function<void(std::string_view file, std::uint64_t done, std::uint64_t total)>;
@@ -32,11 +36,15 @@ struct RopeScaling {
 /// How a model is loaded and run.
 struct Options {
   Precision precision = Precision::bf16;
+  DeviceKind device = DeviceKind::cpu;
   int threads = 0;           ///< 0: as many as the affinity mask and the cgroup quota allow.
   std::size_t kv_bytes = 0;  ///< The most that the KV cache may grow to. 0: half of the free memory.
   int step_tokens = 512;     ///< Tokens in one forward pass. Longer prompts go in chunks.
   bool reuse_prefixes = true;
-  std::optional<int> context;  ///< The most tokens in a sequence, in place of the length that the model states.
+  bool kv_int8 = false;              ///< Keep keys and values in 8 bits.
+  bool cache_weights = true;         ///< Keep quantised weights on disk, so that the next start only maps them.
+  std::optional<std::string> draft;  ///< A smaller model with the same tokenizer, which proposes tokens.
+  std::optional<int> context;        ///< The most tokens in a sequence, in place of the length that the model states.
   std::optional<RopeScaling> rope_scaling;
   std::filesystem::path adapter;  ///< The folder of a PEFT LoRA adapter, which is merged into the weights.
   DownloadProgress on_download;
@@ -114,6 +122,7 @@ struct GenerateRequest {
   std::optional<EarlyStopping> early_stopping;
 
   LanguagePair languages;
+  bool speculate = true;  ///< Check guessed tokens several at a time. It changes the speed, and never the result.
 
   std::optional<std::string> schema;  ///< A JSON Schema: the text is JSON that follows it.
   std::optional<int> top_logprobs;  ///< Report each token's log-probability, and this many of the likeliest beside it.

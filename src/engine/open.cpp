@@ -38,6 +38,7 @@ void check(const Options& options) {
 
 std::unique_ptr<Backend> open_backend(const Options& options) {
   check(options);
+  if (options.device == DeviceKind::cuda) fail(ErrorCode::unsupported, "this build has no CUDA backend");
   const char* isa = std::getenv("SIMAK_ISA");
   return cpu::make_backend(cpu::best_kernels(isa ? isa : ""), options.precision,
                            options.threads > 0 ? options.threads : usable_cpus());

@@ -97,7 +97,7 @@ class TestUsage:
         assert (done.returncode, done.stdout) == (2, b"")
         assert named in done.stderr.decode()
 
-    @pytest.mark.parametrize("option", ["--precision int8", "--precision int4", "--device cuda"])
+    @pytest.mark.parametrize("option", ["--device cuda"])
     def test_what_is_not_supported_is_named(self, simak, option):
         done = simak.run("embed", BERT, "a", *option.split())
         assert done.returncode == 1
