@@ -8,6 +8,9 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+# The same objects go into the program, the shared library and the Python extension, and are inlined as a program's are.
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-interposition>)
 # Contraction would let the compiler round one row and many rows differently.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-subobject-linkage -ffp-contract=off -fno-math-errno)
 
