@@ -22,10 +22,12 @@ struct Usage {
   int truncated_tokens = 0;  ///< Input tokens that were cut off because the request allowed it.
 };
 
-/// Seconds since the request was submitted.
+/// What varies from one run to the next.
 struct Timings {
-  double first_token = 0;
+  double first_token = 0;  ///< These two are seconds since the request was submitted.
   double total = 0;
+  int drafted_tokens = 0;  ///< Guesses that the model checked, and those of them that were right.
+  int accepted_tokens = 0;
 };
 
 enum class FinishReason {
@@ -218,6 +220,8 @@ struct Statistics {
   int waiting = 0;
   std::uint64_t steps = 0;
   std::uint64_t preemptions = 0;
+  std::uint64_t drafted_tokens = 0;  ///< As in `Timings`.
+  std::uint64_t accepted_tokens = 0;
   int pages = 0;  ///< Of the KV cache, that jobs hold. Prefixes that are only kept for reuse do not count.
   std::size_t kv_bytes = 0;
   std::size_t kv_capacity_bytes = 0;
