@@ -1,6 +1,7 @@
 #include <cstdlib>
 
 #include "backend/cpu/cpu_backend.h"
+#include "backend/cuda/cuda_backend.h"
 #include "base/fail.h"
 #include "base/machine.h"
 #include "engine/runner.h"
@@ -38,7 +39,7 @@ void check(const Options& options) {
 
 std::unique_ptr<Backend> open_backend(const Options& options) {
   check(options);
-  if (options.device == DeviceKind::cuda) fail(ErrorCode::unsupported, "this build has no CUDA backend");
+  if (options.device == DeviceKind::cuda) return cuda::make_backend(options);
   const char* isa = std::getenv("SIMAK_ISA");
   return cpu::make_backend(cpu::best_kernels(isa ? isa : ""), options.precision,
                            options.threads > 0 ? options.threads : usable_cpus());

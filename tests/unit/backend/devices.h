@@ -2,10 +2,13 @@
 
 #include <gtest/gtest.h>
 
+#include <cstdlib>
 #include <cstring>
 #include <string>
 
 #include "backend/cpu/cpu_backend.h"
+#include "backend/cuda/cuda_backend.h"
+#include "simak/error.h"
 #include "unit/backend/definitions.h"
 
 namespace simak::cpu {
@@ -15,14 +18,14 @@ extern const Kernels kAmxModel;
 namespace simak::test {
 
 struct Device {
-  const cpu::Kernels* kernels;
+  const cpu::Kernels* kernels;  ///< Null for CUDA.
   Precision precision;
   std::string name;
 };
 
 inline void PrintTo(const Device& device, std::ostream* out) { *out << device.name; }
 
-/// Every instruction set that this processor can run, in each precision.
+/// Every instruction set that this processor can run, and CUDA, in each precision.
 inline std::vector<Device> devices() {
   std::vector<const cpu::Kernels*> tables = cpu::available_kernels();
   std::vector<Device> all;
@@ -36,6 +39,8 @@ inline std::vector<Device> devices() {
     if (name == "avx2") all.push_back({&cpu::kAmxModel, Precision::bf16, "amx_model_bf16"});
 #endif
   }
+  all.push_back({nullptr, Precision::f32, "cuda_f32"});
+  all.push_back({nullptr, Precision::bf16, "cuda_bf16"});
   return all;
 }
 
@@ -74,15 +79,31 @@ class OnDevice : public testing::TestWithParam<Device> {
  protected:
   [[nodiscard]] static Rounding rounding() {
     if (GetParam().precision == Precision::f32) return kFloat32;
-    return GetParam().name.starts_with("amx") ? kBfloat16 : kFixed16;
+    return GetParam().name.starts_with("amx") || GetParam().kernels == nullptr ? kBfloat16 : kFixed16;
   }
   /// The relative error of a sum of `count` equal products, whose roundings all agree.
   [[nodiscard]] static double worst_case(int count) {
     return 2 * (rounding().of_itself + rounding().of_length * std::sqrt(count)) + count * kFloatRounding + kFormula;
   }
 
-  std::unique_ptr<Backend> one = cpu::make_backend(*GetParam().kernels, GetParam().precision, 1);
-  std::unique_ptr<Backend> three = cpu::make_backend(*GetParam().kernels, GetParam().precision, 3);
+  void SetUp() override {
+    if (GetParam().kernels == nullptr) return open_cuda();
+    one = cpu::make_backend(*GetParam().kernels, GetParam().precision, 1);
+    three = cpu::make_backend(*GetParam().kernels, GetParam().precision, 3);
+  }
+
+  /// The cases mix the two backends' tensors, and only the calls of one backend keep their order.
+  void open_cuda() {
+    try {
+      one = three = cuda::make_backend({.precision = GetParam().precision});
+    } catch (const Error& error) {
+      if (std::getenv("SIMAK_REQUIRE_CUDA") != nullptr) throw;
+      GTEST_SKIP() << error.what();
+    }
+  }
+
+  std::shared_ptr<Backend> one;
+  std::shared_ptr<Backend> three;
 };
 
 inline testing::AssertionResult near(const Matrix& actual, const Expected& expected) {

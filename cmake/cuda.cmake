@@ -1,0 +1,1 @@
+target_sources(simak_backend PRIVATE src/backend/cuda/absent.cpp)
