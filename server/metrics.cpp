@@ -87,6 +87,8 @@ std::string Metrics::text(const Service& service) {
   each("jobs_waiting", &Row::waiting, "Jobs that wait for room in a step or in the KV cache.");
   each("steps_total", &Row::steps, "Forward passes.");
   each("preemptions_total", &Row::preemptions, "Times that a job lost its pages, to be computed again.");
+  each("drafted_tokens_total", &Row::drafted_tokens, "Guessed tokens that the model checked.");
+  each("accepted_tokens_total", &Row::accepted_tokens, "Those of the guesses that were right.");
   each("kv_pages", &Row::pages, "Pages of the KV cache that jobs hold.");
   each("kv_bytes", &Row::kv_bytes, "Bytes of the KV cache in use.");
   each("kv_capacity_bytes", &Row::kv_capacity_bytes, "The most that the KV cache may grow to.");

@@ -70,7 +70,10 @@ void JsonWriter::put(const Filler& filler) {
 }
 
 void JsonWriter::put(const Timings& timings) {
-  put([&](JsonWriter& object) { object.field("first_token", timings.first_token).field("total", timings.total); });
+  put([&](JsonWriter& object) {
+    object.field("first_token", timings.first_token).field("total", timings.total);
+    object.field("drafted_tokens", timings.drafted_tokens).field("accepted_tokens", timings.accepted_tokens);
+  });
 }
 
 }  // namespace simak::wire

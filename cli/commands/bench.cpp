@@ -42,7 +42,8 @@ class Stopwatch {
                                .temperature = 0.0F,
                                .repetition_penalty = 1.0F,
                                .no_repeat_ngram = 0,
-                               .beams = 1});
+                               .beams = 1,
+                               .speculate = false});
     });
   }
 

@@ -63,6 +63,7 @@ Parameters generation_parameters() {
       {"num_beams", "integer", "Width of the beam search."},
       {"length_penalty", "number", "A beam's score is divided by its length to this power."},
       {"early_stopping", "boolean|string", "When beam search ends, as in transformers."},
+      {"speculate", "boolean", "Check guessed tokens several at a time (default: true). The output is the same."},
       {"source_lang", "string", "For a multilingual translator, in its own codes."},
       {"target_lang", "string", "For a multilingual translator, in its own codes."},
       {"user", "string", kUnused},
@@ -89,6 +90,7 @@ GenerateRequest read_generation(const Call& call) {
       .length_penalty = body["length_penalty"].real(-10, 10),
       .early_stopping = read_early_stopping(body["early_stopping"]),
       .languages = {body["source_lang"].optional_text(), body["target_lang"].optional_text()},
+      .speculate = body["speculate"].flag(true),
   };
   if (request.top_k == -1) request.top_k = 0;
   return request;

@@ -43,4 +43,8 @@ void PageTable::release_before(int end) {
   }
 }
 
+void PageTable::truncate(int end) {
+  for (; std::ssize(pages_) > end; pages_.pop_back()) pool_->release(pages_.back());
+}
+
 }  // namespace simak

@@ -32,6 +32,8 @@ class PageTable {
   void adopt(int page);
   /// Gives up the pages before entry `end`, which a sliding window has left behind.
   void release_before(int end);
+  /// Removes the entries from `end` on, which held only rejected drafts.
+  void truncate(int end);
 
  private:
   [[nodiscard]] bool is_shared(int entry) const {

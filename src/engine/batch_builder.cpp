@@ -15,7 +15,7 @@ void add_tokens(Batch& batch, const Chunk& chunk, const ModelInfo& model) {
   const bool whole = chunk.stage == Stage::encode || (model.threshold && model.threshold->recomputes);
   const int length = whole ? static_cast<int>(chunk.tokens().size()) : chunk.owner->prompt_length;
   for (int position = chunk.first; position < chunk.end(); ++position) {
-    batch.tokens.push_back(chunk.tokens()[position]);
+    batch.tokens.push_back(chunk.token_at(position));
     const auto values = chunk.owner->job->values.begin() + std::ptrdiff_t{position} * model.input_values;
     batch.values.insert(batch.values.end(), values, values + model.input_values);
     batch.type_ids.push_back(types.empty() ? 0 : types[position]);

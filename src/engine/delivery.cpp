@@ -1,8 +1,10 @@
 #include "engine/delivery.h"
 
 #include <cmath>
+#include <iterator>
 
 #include "base/fail.h"
+#include "engine/batch_builder.h"
 
 namespace simak {
 namespace {
@@ -15,6 +17,7 @@ constexpr int kFewestLogitRows = 48;
 struct Question {
   const Chunk* chunk;
   int position;
+  int depth;  ///< How many drafted tokens it depends on.
 };
 
 /// All the rows of one job's readout.
@@ -37,22 +40,60 @@ void for_job(Progress& progress, Action action) {
   fail(ErrorCode::bad_checkpoint, "the model's output for this input is NaN or infinite; its weights may be damaged");
 }
 
-void answer(const Model& model, Backend& ops, std::span<const Question> questions, Ints rows, Tensor hidden) {
-  Buffer wanted = ops.allocate(static_cast<int>(rows.size()), hidden.columns);
-  ops.gather_rows(hidden, rows, wanted);
+/// One row of `logits` for each question.
+void select_for(Backend& ops, std::span<const Question> questions, Tensor logits) {
   std::vector<Selection> selections;
   selections.reserve(questions.size());
-  for (const auto& [chunk, position] : questions) {
+  for (const Question& question : questions) {
     Selection& selection = selections.emplace_back();
-    for_job(*chunk->owner,
-            [&, index = chunk->index, row = position](const Search& search) { selection = search.ask(index, row); });
+    for_job(*question.chunk->owner,
+            [&](const Search& search) { selection = search.ask(question.chunk->index, question.position); });
   }
-  std::vector<Selected> selected = ops.select(model.task_head(ops, std::move(wanted)), selections);
+  std::vector<Selected> selected = ops.select(logits, selections);
   for (std::size_t i = 0; i < questions.size(); ++i) {
     for_job(*questions[i].chunk->owner, [&](Search& search) {
       if (!selected[i].finite) fail_not_finite();
       search.tell(questions[i].chunk->index, std::move(selected[i]));
     });
+  }
+}
+
+/// Lets the search write the token that it has chosen, and cuts the draft there unless it has the same token.
+bool follows_draft(Progress& progress, int depth) {
+  if (depth > std::ssize(progress.draft)) return false;
+  bool follows = false;
+  for_job(progress, [&](Search& search) {
+    progress.finished = search.advance().empty();
+    follows = !progress.finished && search.sequences().front().back() == progress.draft[depth - 1];
+  });
+  if (!follows) progress.draft.resize(depth - 1);
+  return follows;
+}
+
+// A drafted token's row is used only once the search has written that token itself. So a search is asked and told just
+// what it would be with no drafts, and no rule, schema or listener ever meets a wrong guess.
+void answer(const Model& model, Backend& ops, std::span<const Question> questions, Ints rows, Tensor hidden) {
+  Buffer wanted = ops.allocate(static_cast<int>(rows.size()), hidden.columns);
+  ops.gather_rows(hidden, rows, wanted);
+  const Buffer logits = model.task_head(ops, std::move(wanted));
+  const int deepest = std::ranges::max(questions, {}, &Question::depth).depth;
+  for (int depth = 0; depth <= deepest; ++depth) {
+    std::vector<Question> due;
+    std::vector<int> places;
+    for (int i = 0; i < std::ssize(questions); ++i) {
+      if (questions[i].depth != depth || (depth > 0 && !follows_draft(*questions[i].chunk->owner, depth))) continue;
+      due.push_back(questions[i]);
+      places.push_back(i);
+    }
+    const int count = static_cast<int>(due.size());
+    if (count == 0) continue;
+    if (places.back() - places.front() < count) {
+      select_for(ops, due, logits.slice_rows(places.front(), count));
+    } else {
+      const Buffer adjacent = ops.allocate(count, logits.columns);
+      ops.gather_rows(logits, places, adjacent);
+      select_for(ops, due, adjacent);
+    }
   }
 }
 
@@ -94,8 +135,6 @@ Tensor collect(Backend& ops, const Chunk& chunk, Tensor own) {
   return outputs.end == wanted.end ? kept : Tensor{};
 }
 
-}  // namespace
-
 void deliver(const Model& model, Backend& ops, std::span<const Chunk> chunks, Tensor hidden) {
   std::vector<Question> questions;
   std::vector<int> question_rows;
@@ -112,7 +151,7 @@ void deliver(const Model& model, Backend& ops, std::span<const Chunk> chunks, Te
       if (const Tensor all = collect(ops, chunk, own)) readings.push_back({chunk.owner, all});
     } else {
       for (int position = first; position < end; ++position) {
-        questions.push_back({&chunk, position});
+        questions.push_back({&chunk, position, std::max(position + 1 - chunk.owner->search().length(), 0)});
         question_rows.push_back(row - (end - position));
       }
     }
@@ -125,6 +164,19 @@ void deliver(const Model& model, Backend& ops, std::span<const Chunk> chunks, Te
   for (std::size_t first = 0; first < questions.size(); first += most) {
     const std::size_t count = std::min(most, questions.size() - first);
     answer(model, ops, std::span(questions).subspan(first, count), Ints(question_rows).subspan(first, count), hidden);
+  }
+}
+
+}  // namespace
+
+void compute(const Model& model, Backend& ops, const KvCache& cache, std::span<const Chunk> work) {
+  for (const Stage stage : {Stage::encode, Stage::decode}) {
+    std::vector<Chunk> chunks;
+    std::ranges::copy_if(work, std::back_inserter(chunks), [&](const Chunk& chunk) { return chunk.stage == stage; });
+    if (chunks.empty()) continue;
+    const Batch batch = build_batch(chunks, model.info, cache.page_tokens());
+    Pass pass(ops, batch, cache.stores());
+    deliver(model, ops, chunks, stage == Stage::encode ? model.encode(pass) : model.decode(pass));
   }
 }
 

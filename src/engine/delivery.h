@@ -2,13 +2,13 @@
 
 #include <span>
 
-#include "engine/progress.h"
+#include "engine/kv_cache.h"
 #include "nn/model.h"
 
 namespace simak {
 
-/// Takes a pass's hidden states through the model's heads, and tells each chunk's search what it asked for.
-/// A failure that concerns one job goes into its `error`.
-void deliver(const Model& model, Backend& ops, std::span<const Chunk> chunks, Tensor hidden);
+/// Takes chunks whose pages are ready through the model and its heads, and tells each search what it asked for.
+/// A failure that concerns one job goes into its `error`. No other job changes, so lanes may call it side by side.
+void compute(const Model& model, Backend& ops, const KvCache& cache, std::span<const Chunk> work);
 
 }  // namespace simak

@@ -26,10 +26,13 @@ class Job {
   std::vector<float> values;  ///< For a model that reads numbers: `ModelInfo::input_values` for each token.
   /// Attention to capture. Each has room for the rows and keys of the job's one sequence and its source.
   std::vector<AttentionMap> maps;
-  int user = 0;  ///< Only jobs of one user share cached prefixes.
+  int user = 0;            ///< Only jobs of one user share cached prefixes, and what drafts are looked up in.
+  bool speculate = false;  ///< Whether to draft tokens, where the search and the model allow it.
 
   // Read these after the end.
   int cached_tokens = 0;
+  int drafted_tokens = 0;
+  int accepted_tokens = 0;
   const Clock::time_point submitted = Clock::now();
   Clock::time_point first_result;
   Clock::time_point ended;

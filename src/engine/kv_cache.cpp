@@ -179,11 +179,12 @@ void KvCache::ready_pages() {
   }
 }
 
-void KvCache::settle(const Chunk& chunk, bool publish) {
+void KvCache::settle(const Chunk& chunk, bool publish, int tentative) {
   Sequence& sequence = chunk.sequence();
   sequence.computed = chunk.end();
   const bool decoded = chunk.stage == Stage::decode;
-  for (; publish && decoded && sequence.published < sequence.computed / page_tokens_; ++sequence.published) {
+  const int certain = chunk.end() - tentative;
+  for (; publish && decoded && sequence.published < certain / page_tokens_; ++sequence.published) {
     const auto first = static_cast<std::size_t>(sequence.published) * page_tokens_;
     sequence.key = sequence.key.extended(std::span(chunk.tokens()).subspan(first, page_tokens_));
     for (std::size_t g = 0; g < groups_.size(); ++g) {
@@ -193,8 +194,14 @@ void KvCache::settle(const Chunk& chunk, bool publish) {
   }
   for (std::size_t g = 0; g < groups_.size(); ++g) {
     if (groups_[g].kind == CacheKind::scratch) sequence.tables[g] = PageTable(pools_[g]);
-    if (decoded && writes(chunk.stage, groups_[g])) sequence.tables[g].release_before(first_visible(g, chunk.end()));
+    if (decoded && writes(chunk.stage, groups_[g])) sequence.tables[g].release_before(first_visible(g, certain));
   }
+}
+
+void KvCache::rewind(Sequence& sequence, int computed) const {
+  sequence.computed = computed;
+  sequence.delivered = std::min(sequence.delivered, computed);
+  for (PageTable& table : sequence.tables) table.truncate(ceil_div(computed, page_tokens_));
 }
 
 }  // namespace simak

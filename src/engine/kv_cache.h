@@ -39,7 +39,10 @@ class KvCache {
   /// Gives memory to the pages that `reserve` took, and fills those that replace shared ones.
   void ready_pages();
   /// After a chunk's pass: offers its full pages for reuse if `publish`, and gives back those that it is done with.
-  void settle(const Chunk& chunk, bool publish);
+  /// Its last `tentative` rows count for neither, so that they can be taken back.
+  void settle(const Chunk& chunk, bool publish, int tentative = 0);
+  /// Takes back the rows from `computed` on. None of them may have been settled for good.
+  void rewind(Sequence& sequence, int computed) const;
 
  private:
   [[nodiscard]] int pages_for(std::size_t group, int tokens) const;

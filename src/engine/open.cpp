@@ -45,14 +45,39 @@ std::unique_ptr<Backend> open_backend(const Options& options) {
                            options.threads > 0 ? options.threads : usable_cpus());
 }
 
+/// Null if none of the models takes drafts.
+std::unique_ptr<Model> load_draft(const std::filesystem::path& folder, bool is_copy,
+                                  std::span<const std::unique_ptr<Model>> models, Backend& ops, Options options) {
+  const auto first = std::ranges::find_if(models, [](const auto& model) { return takes_drafts(model->info); });
+  if (first == models.end()) return nullptr;
+  if (!is_copy) {  // These describe the other model.
+    options.context.reset();
+    options.rope_scaling.reset();
+    options.adapter.clear();
+  }
+  std::unique_ptr<Model> draft = load_model(folder, ops, options);
+  const ModelInfo& own = draft->info;
+  if (std::ranges::any_of(models, [&](const auto& model) { return can_draft_for(own, model->info); })) return draft;
+  const ModelInfo& other = (*first)->info;
+  if (!takes_drafts(own) || own.family != other.family) {
+    fail(ErrorCode::bad_request, "the draft model {:?} must be {} Transformer that generates, as the model is",
+         options.draft.value_or(""), other.family == Family::decoder_only ? "a decoder-only" : "an encoder-decoder");
+  }
+  fail(ErrorCode::bad_request, "the draft model {:?} has a vocabulary of {} tokens, but the model's has {}",
+       options.draft.value_or(""), own.vocabulary, other.vocabulary);
+}
+
 }  // namespace
 
 std::vector<std::shared_ptr<Runner>> open_runners(std::span<const std::filesystem::path> folders,
-                                                  const Options& options) {
+                                                  const Options& options,
+                                                  const std::optional<std::filesystem::path>& draft) {
   auto ops = open_backend(options);
   std::vector<std::unique_ptr<Model>> models;
   for (const std::filesystem::path& folder : folders) models.push_back(load_model(folder, *ops, options));
-  const auto device = std::make_shared<Device>(std::move(ops), std::move(models), options);
+  const auto is_draft = [&](const std::filesystem::path& folder) { return equivalent(folder, *draft); };
+  auto drafter = draft ? load_draft(*draft, std::ranges::any_of(folders, is_draft), models, *ops, options) : nullptr;
+  const auto device = std::make_shared<Device>(std::move(ops), std::move(models), options, std::move(drafter));
   std::vector<std::shared_ptr<Runner>> runners;
   for (Runner& runner : device->runners()) runners.emplace_back(device, &runner);
   return runners;

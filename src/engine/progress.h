@@ -7,6 +7,7 @@
 #include "base/tensor.h"
 #include "cache/page_table.h"
 #include "engine/job.h"
+#include "search/lookup.h"
 
 namespace simak {
 
@@ -32,6 +33,11 @@ struct Progress {
   Sequence source;
   std::vector<Sequence> sequences;  ///< Beside the search's.
   Buffer kept;                      ///< Hidden states that wait for the rest of their readout.
+  /// Guesses at the search's next tokens, which this step checks. After the pass: those that were right.
+  Tokens draft;
+  bool finished = false;  ///< The search ended within a draft.
+  std::optional<Lookup> lookup;
+  std::unique_ptr<Progress> shadow;  ///< The draft model's progress on the same tokens.
   std::exception_ptr error;
 
   [[nodiscard]] Search& search() const { return *job->search; }
@@ -52,12 +58,16 @@ struct Chunk {
   [[nodiscard]] const Tokens& tokens() const {
     return index == kSource ? owner->job->source : owner->search().sequences()[index];
   }
+  [[nodiscard]] Token token_at(int position) const {
+    const Tokens& certain = tokens();
+    return position < std::ssize(certain) ? certain[position] : owner->draft[position - certain.size()];
+  }
   /// The rows whose hidden states the pass must return. It may be empty.
   [[nodiscard]] Positions outputs() const {
     if (index == kSource) return {first, end()};
     const Positions wanted = owner->search().wanted();
     const int from = std::max({first, wanted.first, sequence().delivered});
-    return {from, std::max(from, std::min(end(), wanted.end))};
+    return {from, std::max(from, std::min(end(), wanted.end + static_cast<int>(owner->draft.size())))};
   }
 };
 

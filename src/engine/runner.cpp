@@ -4,10 +4,12 @@
 
 namespace simak {
 
-Runner::Runner(Device& device, std::unique_ptr<Model> model, const Options& options, int sharers)
+Runner::Runner(Device& device, std::unique_ptr<Model> model, const Options& options, int sharers,
+               const Drafting& drafting)
     : device_(device),
       model_(std::move(model)),
-      scheduler_(*model_, *device.ops_, options, sharers),
+      has_draft_model_(drafting.model != nullptr),
+      scheduler_(*model_, *device.ops_, options, sharers, drafting),
       statistics_(scheduler_.statistics()) {}
 
 void Runner::submit(std::shared_ptr<Job> job) {
@@ -25,11 +27,17 @@ Statistics Runner::statistics() const {
   return statistics_;
 }
 
-Device::Device(std::unique_ptr<Backend> ops, std::vector<std::unique_ptr<Model>> models, const Options& options)
-    : ops_(std::move(ops)) {
+Device::Device(std::unique_ptr<Backend> ops, std::vector<std::unique_ptr<Model>> models, const Options& options,
+               std::unique_ptr<Model> draft)
+    : ops_(std::move(ops)), draft_(std::move(draft)) {
   const auto keeps_cache = [](const auto& model) { return model->info.family != Family::encoder_only; };
-  const int sharers = std::max(static_cast<int>(std::ranges::count_if(models, keeps_cache)), 1);
-  for (std::unique_ptr<Model>& model : models) runners_.emplace_back(*this, std::move(model), options, sharers);
+  const auto is_served = [&](const auto& model) { return draft_ && can_draft_for(draft_->info, model->info); };
+  const auto caches = std::ranges::count_if(models, keeps_cache) + std::ranges::count_if(models, is_served);
+  const int sharers = std::max(static_cast<int>(caches), 1);
+  for (std::unique_ptr<Model>& model : models) {
+    const Drafting drafting{is_served(model) ? draft_.get() : nullptr, ops_.get()};
+    runners_.emplace_back(*this, std::move(model), options, sharers, drafting);
+  }
   thread_ = std::jthread([this](const std::stop_token& stop) { serve(stop); });
 }
 

@@ -18,9 +18,10 @@ class Device;
 /// One model on a device. Any thread may call it.
 class Runner {
  public:
-  Runner(Device& device, std::unique_ptr<Model> model, const Options& options, int sharers);
+  Runner(Device& device, std::unique_ptr<Model> model, const Options& options, int sharers, const Drafting& drafting);
 
   [[nodiscard]] const Model& model() const { return *model_; }
+  [[nodiscard]] bool has_draft_model() const { return has_draft_model_; }
   [[nodiscard]] Device& device() const { return device_; }
   [[nodiscard]] std::size_t kv_bytes_per_token() const { return scheduler_.cache().bytes_per_token(); }
   [[nodiscard]] int longest(int width) const { return scheduler_.longest(width); }
@@ -34,6 +35,7 @@ class Runner {
 
   Device& device_;
   std::unique_ptr<Model> model_;
+  bool has_draft_model_;
   Scheduler scheduler_;
   // Under the device's inbox lock.
   std::vector<std::shared_ptr<Job>> inbox_;
@@ -43,8 +45,10 @@ class Runner {
 /// A backend, its models, and the one thread that steps their schedulers in turn.
 class Device {
  public:
-  /// Those of the models that keep a cache divide its budget evenly.
-  Device(std::unique_ptr<Backend> ops, std::vector<std::unique_ptr<Model>> models, const Options& options);
+  /// Those of the models that keep a cache divide its budget evenly. `draft` is optional, and serves the models that
+  /// it `can_draft_for`.
+  Device(std::unique_ptr<Backend> ops, std::vector<std::unique_ptr<Model>> models, const Options& options,
+         std::unique_ptr<Model> draft = nullptr);
 
   [[nodiscard]] DeviceInfo info() const { return ops_->info(); }
   [[nodiscard]] std::list<Runner>& runners() { return runners_; }
@@ -55,6 +59,7 @@ class Device {
   void serve(const std::stop_token& stop);
 
   std::unique_ptr<Backend> ops_;
+  std::unique_ptr<Model> draft_;
   std::list<Runner> runners_;
   std::mutex ops_mutex_;
   std::mutex inbox_mutex_;
@@ -63,8 +68,10 @@ class Device {
 };
 
 /// Loads the checkpoints in `folders` on one device, which lives for as long as any of the results.
+/// `draft` is the folder of `options.draft`.
 std::vector<std::shared_ptr<Runner>> open_runners(std::span<const std::filesystem::path> folders,
-                                                  const Options& options);
+                                                  const Options& options,
+                                                  const std::optional<std::filesystem::path>& draft = {});
 /// Describes a checkpoint, and loads nothing.
 Inspection inspect_folder(const std::filesystem::path& folder, const InspectRequest& request);
 

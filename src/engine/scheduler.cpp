@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "base/fail.h"
-#include "engine/batch_builder.h"
 #include "engine/delivery.h"
 #include "engine/lanes.h"
 
@@ -51,14 +50,15 @@ void fork(std::vector<Sequence>& sequences, std::span<const int> parents) {
 
 }  // namespace
 
-Scheduler::Scheduler(const Model& model, Backend& ops, const Options& options, int sharers)
+Scheduler::Scheduler(const Model& model, Backend& ops, const Options& options, int sharers, const Drafting& drafting)
     : model_(model),
       ops_(ops),
       step_tokens_(options.step_tokens),
       lanes_(ops.info().lanes),
       is_recurrent_(model.info.has_state()),
       reuse_prefixes_(options.reuse_prefixes && !is_recurrent_ && model.info.family != Family::encoder_only),
-      cache_(model.info, ops, options, sharers) {}
+      cache_(model.info, ops, options, sharers),
+      speculator_(model.info, drafting, options, sharers) {}
 
 Scheduler::~Scheduler() {
   jobs_.splice(jobs_.end(), queue_);
@@ -71,10 +71,11 @@ int Scheduler::longest(int width) const {
 
 Statistics Scheduler::statistics() const {
   Statistics now = totals_;
-  const Statistics cache = cache_.statistics();
-  now.pages = cache.pages;
-  now.kv_bytes = cache.kv_bytes;
-  now.kv_capacity_bytes = cache.kv_capacity_bytes;
+  for (const Statistics& cache : {cache_.statistics(), speculator_.statistics()}) {
+    now.pages += cache.pages;
+    now.kv_bytes += cache.kv_bytes;
+    now.kv_capacity_bytes += cache.kv_capacity_bytes;
+  }
   now.waiting = static_cast<int>(queue_.size());
   for (const Progress& progress : jobs_) ++(progress.running ? now.running : now.waiting);
   return now;
@@ -133,10 +134,16 @@ void Scheduler::take_cancellations() {
 
 void Scheduler::step() {
   take_cancellations();
-  const std::vector<Chunk> work = choose_work();
+  std::vector<Chunk> work = choose_work();
   try {
+    // Beside a prompt, a drafted row would cost all of its arithmetic.
+    const auto is_decoding = [](const Chunk& chunk) { return decoding_rows(*chunk.owner) > 0; };
+    const bool may_draft = !is_recurrent_ && !work.empty() && std::ranges::all_of(work, is_decoding);
+    const int rows = may_draft ? add_drafts(work) : 0;
     cache_.ready_pages();
+    const auto start = Job::Clock::now();
     run(work);
+    may_draft ? speculator_.learn(rows, Job::Clock::now() - start) : speculator_.break_off();
     count_step(work);
   } catch (...) {
     for (const Chunk& chunk : work) chunk.owner->error = std::current_exception();
@@ -145,9 +152,11 @@ void Scheduler::step() {
   // Pages go back before clients hear of the end.
   std::vector<std::pair<std::shared_ptr<Job>, std::exception_ptr>> ended;
   jobs_.remove_if([&](Progress& progress) {
-    const bool finished = progress.error || (is_computed(progress) && advance(progress));
-    if (finished) ended.emplace_back(progress.job, progress.error);
-    return finished;
+    const bool finished = progress.error || progress.finished || (is_computed(progress) && advance(progress));
+    if (!finished) return false;
+    speculator_.finish(progress);
+    ended.emplace_back(progress.job, progress.error);
+    return true;
   });
   for (auto& [job, error] : ended) job->end(std::move(error));
 }
@@ -248,6 +257,7 @@ void Scheduler::start(Progress& progress) {
 void Scheduler::stop(Progress& progress) {
   progress.running = false;
   progress.source = {};
+  progress.shadow.reset();
   for (Sequence& sequence : progress.sequences) sequence = {.delivered = sequence.delivered};
 }
 
@@ -268,23 +278,40 @@ void Scheduler::count_step(std::span<const Chunk> work) {
   }
 }
 
-void Scheduler::compute(Backend& ops, std::span<const Chunk> work) const {
-  for (const Stage stage : {Stage::encode, Stage::decode}) {
-    std::vector<Chunk> chunks;
-    std::ranges::copy_if(work, std::back_inserter(chunks), [&](const Chunk& chunk) { return chunk.stage == stage; });
-    if (chunks.empty()) continue;
-    const Batch batch = build_batch(chunks, model_.info, cache_.page_tokens());
-    Pass pass(ops, batch, cache_.stores());
-    deliver(model_, ops, chunks, stage == Stage::encode ? model_.encode(pass) : model_.decode(pass));
+// A draft takes only pages that are left over, and for one step, so no job is preempted for it.
+int Scheduler::add_drafts(std::span<Chunk> work) {
+  speculator_.propose(work);
+  int rows = 0;
+  for (Chunk& chunk : work) {
+    Tokens& draft = chunk.owner->draft;
+    chunk.count += static_cast<int>(draft.size());
+    for (; !draft.empty() && !cache_.reserve({&chunk, 1}); draft.pop_back()) --chunk.count;
+    rows += chunk.count;
   }
+  return rows;
 }
 
-void Scheduler::run(std::span<const Chunk> work) {
-  if (const auto lanes = deal_into_lanes(work, model_.info, lanes_); lanes.empty()) {
-    compute(ops_, work);
-  } else {
-    ops_.in_lanes([&](int lane, Backend& own) { compute(own, lanes[lane]); });
+void Scheduler::drop_rejected(Chunk& chunk) {
+  const int accepted = static_cast<int>(std::exchange(chunk.owner->draft, {}).size());
+  const int drafted = std::exchange(chunk.count, 1 + accepted) - 1;
+  cache_.rewind(chunk.sequence(), chunk.end());
+  chunk.owner->job->drafted_tokens += drafted;
+  chunk.owner->job->accepted_tokens += accepted;
+  totals_.drafted_tokens += drafted;
+  totals_.accepted_tokens += accepted;
+}
+
+void Scheduler::run(std::span<Chunk> work) {
+  std::vector<Chunk*> drafted;
+  for (Chunk& chunk : work) {
+    if (!chunk.owner->draft.empty()) drafted.push_back(&chunk);
   }
+  if (const auto lanes = deal_into_lanes(work, model_.info, lanes_); lanes.empty()) {
+    compute(model_, ops_, cache_, work);
+  } else {
+    ops_.in_lanes([&](int lane, Backend& own) { compute(model_, own, cache_, lanes[lane]); });
+  }
+  for (Chunk* chunk : drafted) drop_rejected(*chunk);
   for (const Chunk& chunk : work) {
     chunk.owner->has_run = true;
     // A NaN can spread to earlier rows of its chunk, and would fail the jobs that reused them.

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "engine/kv_cache.h"
+#include "engine/speculator.h"
 #include "nn/model.h"
 
 namespace simak {
@@ -12,7 +13,7 @@ namespace simak {
 /// of which some are computed, and each step narrows the gap. `check` and `longest` may be called from any thread.
 class Scheduler {
  public:
-  Scheduler(const Model& model, Backend& ops, const Options& options, int sharers = 1);
+  Scheduler(const Model& model, Backend& ops, const Options& options, int sharers = 1, const Drafting& drafting = {});
   Scheduler(const Scheduler&) = delete;
   Scheduler& operator=(const Scheduler&) = delete;
   /// Cancels the jobs that are left.
@@ -41,9 +42,11 @@ class Scheduler {
   void start(Progress& progress);
   /// Gives its pages back. Its search keeps its tokens and scores, so it can start again.
   static void stop(Progress& progress);
-  void run(std::span<const Chunk> work);
-  /// Changes only the jobs in `work`, so lanes may call it side by side.
-  void compute(Backend& ops, std::span<const Chunk> work) const;
+  /// Lengthens the chunks by their drafts. Returns how many rows they then have.
+  int add_drafts(std::span<Chunk> work);
+  void run(std::span<Chunk> work);
+  /// Cuts a chunk back to the rows of the tokens that were right.
+  void drop_rejected(Chunk& chunk);
   void count_step(std::span<const Chunk> work);
   /// Returns whether the job is finished.
   bool advance(Progress& progress);
@@ -56,6 +59,7 @@ class Scheduler {
   bool is_recurrent_;
   bool reuse_prefixes_;
   KvCache cache_;
+  Speculator speculator_;
   Jobs jobs_;   // The oldest first.
   Jobs queue_;  // Newer still: those whose turn has never come. A step's time does not depend on how many they are.
   std::uint64_t cancellations_ = 0;

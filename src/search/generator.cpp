@@ -14,6 +14,15 @@ Selection Generator::ask(int sequence, int /*position*/) const {
   return selection;
 }
 
+Selection Generator::foresee(std::span<const Token> tokens) const {
+  Selection selection = rules_.selection(tokens);
+  if (!rules_.schema) return selection;
+  schema::Matcher ahead = matchers_.front();
+  for (const Token token : tokens.subspan(length())) ahead.accept(token);
+  selection.allowed = ahead.allowed();
+  return selection;
+}
+
 void Generator::follow_schema(std::span<const int> parents) {
   if (!rules_.schema) return;
   std::vector<schema::Matcher> children;

@@ -17,6 +17,7 @@ class Generator : public Search {
   [[nodiscard]] int max_length() const override { return rules_.max_length; }
   [[nodiscard]] Positions wanted() const override { return {length() - 1, length()}; }
   [[nodiscard]] Selection ask(int sequence, int position) const override;
+  [[nodiscard]] Selection foresee(std::span<const Token> tokens) const override;
   [[nodiscard]] const Rules& rules() const { return rules_; }
 
   /// Once it is finished: the new tokens, and their score if they won a beam search.

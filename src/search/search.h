@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -50,6 +51,9 @@ class Search {
   /// Otherwise each wanted row's logits go through a selection. It is told each result once, in order.
   [[nodiscard]] virtual Selection ask(int /*sequence*/, int /*position*/) const { return {}; }
   virtual void tell(int /*sequence*/, Selected /*selected*/) {}  // NOLINT(performance-unnecessary-value-param)
+
+  /// What it would ask next if its one sequence had grown to `tokens`, which must outlive the selection.
+  [[nodiscard]] virtual Selection foresee(std::span<const Token> /*tokens*/) const { return {}; }
 
   /// Called when it has been told everything. It extends its sequences, and returns for each the index of the one
   /// that it grew from: none if it is finished.

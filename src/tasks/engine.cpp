@@ -1,5 +1,6 @@
 #include "simak/engine.h"
 
+#include <algorithm>
 #include <atomic>
 
 #include "base/fail.h"
@@ -28,6 +29,19 @@ const text::Tokenizer& tokenizer_of(const tasks::Loaded& model) {
   return *model.tokenizer;
 }
 
+void check_draft_tokens(const tasks::Loaded& model, const std::filesystem::path& folder, const std::string& name) {
+  const text::Tokenizer draft(transformer_folder(folder));
+  for (Token id = 0; id < model.info().vocabulary; ++id) {
+    const std::string_view own = draft.token_of(id);
+    const std::string_view other = model.tokenizer->token_of(id);
+    // Relatives may differ in the tokens that they add at the end.
+    if (own == other || own.empty() || other.empty()) continue;
+    fail(ErrorCode::bad_request,
+         "the draft model {:?} has another vocabulary: its token {} is {:?}, and the model's is {:?}", name, id, own,
+         other);
+  }
+}
+
 }  // namespace
 
 struct Engine::State : tasks::Loaded {
@@ -40,13 +54,17 @@ Engine::Engine(const std::string& model, const Options& options)
     : Engine(std::move(open_together({model}, options).front())) {}
 
 std::vector<Engine> Engine::open_together(const std::vector<std::string>& models, const Options& options) {
-  std::vector<std::filesystem::path> folders;
-  folders.reserve(models.size());
-  for (const std::string& model : models)
-    folders.push_back(hub::locate(model, hub::Files::all, hub::Freshness::cached, options.on_download));
+  const auto locate = [&](const std::string& model) {
+    return hub::locate(model, hub::Files::all, hub::Freshness::cached, options.on_download);
+  };
+  std::vector<std::filesystem::path> folders(models.size());
+  std::ranges::transform(models, folders.begin(), locate);
+  const auto draft = options.draft ? std::optional(locate(*options.draft)) : std::nullopt;
   std::vector<Engine> engines;
-  for (std::shared_ptr<Runner>& runner : open_runners(folders, options)) {
-    engines.push_back(Engine(std::make_shared<State>(std::move(runner), folders[engines.size()], options)));
+  for (std::shared_ptr<Runner>& runner : open_runners(folders, options, draft)) {
+    const auto state = std::make_shared<State>(std::move(runner), folders[engines.size()], options);
+    if (state->runner->has_draft_model()) check_draft_tokens(*state, *draft, *options.draft);
+    engines.push_back(Engine(state));
   }
   return engines;
 }

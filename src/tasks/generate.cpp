@@ -60,6 +60,7 @@ class Streamed final : public Stream::Source {
     const Tokens context = has_encoder || is_chat(model, request) ? Tokens() : start;
     writing_ = std::make_shared<Writing>(Writing{{model, context, std::move(settings.stops), format}});
     job_->search = search_ = make_search(start, std::move(settings), *job_, writing_);
+    job_->speculate = request.speculate;
     jobs_.submit(model, job_);
   }
 
@@ -94,7 +95,8 @@ class Streamed final : public Stream::Source {
                       .finish_reason = finish_reason(),
                       .score = search_->score,
                       .usage = usage_,
-                      .timings = {since_submitted(job_->first_result), since_submitted(job_->ended)}};
+                      .timings = {since_submitted(job_->first_result), since_submitted(job_->ended),
+                                  job_->drafted_tokens, job_->accepted_tokens}};
     for (CallDelta& call : all.tool_calls)
       result.tool_calls.push_back({"", std::move(call.name), std::move(call.arguments)});
     result.usage.completion_tokens = static_cast<int>(result.token_ids.size());

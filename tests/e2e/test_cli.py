@@ -76,7 +76,7 @@ class TestUsage:
             ([], "Usage"),
             (["translate", GPT2], "translate"),
             (["generate"], "MODEL"),
-            (["generate", GPT2, "a", "--speculate", "on"], "--speculate"),
+            (["generate", GPT2, "a", "--speculate", "maybe"], "--speculate"),
             (["generate", GPT2, "a", "--max-tokens", "0"], "--max-tokens"),
             (["generate", GPT2, "a", "--max-tokens", "1.5"], "--max-tokens"),
             (["generate", GPT2, "a", "--max-tokens", "99999999999"], "--max-tokens"),

@@ -93,7 +93,7 @@ std::size_t tightest_cache(const Model& model, Backend& ops, const std::vector<R
 void compare(const std::filesystem::path& folder, Precision precision) {
   const auto ops = cpu::make_backend(cpu::best_kernels(""), precision, 1);
   const auto model = load_model(folder, *ops, {});
-  const std::vector<Request> requests = workload(model->info);
+  std::vector<Request> requests = workload(model->info);
   const bool decodes = model->info.task == Task::next_token;
 
   std::vector<Trace> alone;
@@ -136,6 +136,21 @@ void compare(const std::filesystem::path& folder, Precision precision) {
   const auto same_model = load_model(folder, *two, {});
   Scheduler threaded(*same_model, *two, {});
   expect_the_same(threaded, "on two threads");
+  if (!decodes) return;
+
+  // What is looked up in random text is mostly wrong, and the model is right about itself.
+  for (Request& request : requests) request.speculate = true;
+  Statistics counts;
+  for (const Model* draft : {static_cast<Model*>(nullptr), model.get()}) {
+    if (draft != nullptr && model->info.has_state()) continue;
+    Scheduler drafting(*model, *ops, {}, 1, {draft, ops.get(), false});
+    expect_the_same(drafting, draft == nullptr ? "with look-ups" : "with a draft model");
+    if (draft == nullptr) expect_the_same(drafting, "with remembered outputs");
+    counts.drafted_tokens += drafting.statistics().drafted_tokens;
+    counts.accepted_tokens += drafting.statistics().accepted_tokens;
+  }
+  EXPECT_EQ(counts.accepted_tokens > 0, !model->info.has_state());
+  EXPECT_EQ(counts.drafted_tokens > counts.accepted_tokens, !model->info.has_state());
 }
 
 TEST_P(Equivalence, ARequestGetsTheSameBitsHoweverItIsRun) {

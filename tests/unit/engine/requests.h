@@ -21,6 +21,7 @@ class Recorded final : public Search {
   [[nodiscard]] Positions wanted() const override { return inner_->wanted(); }
   [[nodiscard]] std::optional<Readout> readout() const override { return inner_->readout(); }
   [[nodiscard]] Selection ask(int sequence, int position) const override { return inner_->ask(sequence, position); }
+  [[nodiscard]] Selection foresee(std::span<const Token> tokens) const override { return inner_->foresee(tokens); }
   void tell_features(Features features) override {
     for (const float value : features.values) trace.push_back(std::bit_cast<int>(value));
   }
@@ -29,6 +30,9 @@ class Recorded final : public Search {
     for (const auto [token, score, rank] : selected.candidates) {
       trace.insert(trace.end(), {token, std::bit_cast<int>(score), std::bit_cast<int>(rank)});
     }
+    trace.push_back(std::bit_cast<int>(selected.chosen.logprob));
+    for (const auto [token, logprob] : selected.chosen.top)
+      trace.insert(trace.end(), {token, std::bit_cast<int>(logprob)});
     inner_->tell(sequence, std::move(selected));
   }
   std::vector<int> advance() override {
@@ -53,12 +57,16 @@ struct Request {
   Tokens end_tokens;
   std::vector<AttentionMap> maps;
   int beams = 3;
+  bool speculate = false;
+  int user = 0;
 
   [[nodiscard]] std::shared_ptr<Job> job() const {
     auto job = std::make_shared<Job>();
     job->search = std::make_shared<Recorded>(search());
     job->source = source;
     job->maps = maps;
+    job->speculate = speculate;
+    job->user = user;
     return job;
   }
 
@@ -66,7 +74,12 @@ struct Request {
   [[nodiscard]] std::unique_ptr<Search> search() const {
     const int length = static_cast<int>(tokens.size());
     Rules rules{.prompt_length = length, .max_length = length + new_tokens, .end_tokens = end_tokens, .seed = 5};
-    if (kind == Kind::sampled) rules.sampling = Sampling{.temperature = 1.5, .top_p = 0.95};
+    if (kind == Kind::sampled) {
+      rules.sampling = Sampling{.temperature = 1.5, .top_p = 0.95};
+      rules.repetition_penalty = 1.1F;
+      rules.frequency_penalty = 0.05F;
+      rules.top_logprobs = 2;
+    }
     if (kind == Kind::beams) return std::make_unique<BeamSearch>(tokens, rules, BeamOptions{.width = beams});
     if (kind == Kind::score) return std::make_unique<ReadLogprobs>(tokens, Positions{0, length - 1}, 1);
     if (kind == Kind::all_rows || kind == Kind::last_row) {

@@ -61,16 +61,23 @@ TEST(Scheduler, RandomTrafficGetsTheRightResultsAndEveryPageComesBack) {
   for (int number = 0; number < 7; ++number) {
     int preemptions = 0;
     int cached = 0;
-    for (int seed = 0; seed < 12; ++seed) {
+    std::uint64_t drafted = 0;
+    std::uint64_t accepted = 0;
+    for (int seed = 0; seed < 36; ++seed) {
       SCOPED_TRACE(testing::Message() << "model " << number << ", seed " << seed);
       std::minstd_rand generator(1 + 100 * number + seed);
       const auto below = [&](int end) { return static_cast<int>(generator() % end); };
       const FakeModel model = model_number(number);
       FakeBackend ops;
+      // The later seeds draft, and the last of them with a model that is wrong at some positions.
+      FakeModel draft = model_number(number);
+      draft.edit = [](int position, Token /*token*/, float* row) { row[0] += position % 5 == 0 ? 3 : 0; };
+      FakeBackend draft_ops;
       Scheduler scheduler(model, ops,
                           {.kv_bytes = (24 + below(60)) * model.info.groups.size(),
                            .step_tokens = std::array{1, 7, 16, 64}[seed % 4],
-                           .reuse_prefixes = seed % 3 != 0});
+                           .reuse_prefixes = seed % 3 != 0},
+                          1, {seed >= 24 ? &draft : nullptr, &draft_ops, false});
       std::vector<Request> requests;
       Jobs jobs;
       for (int step = 0; jobs.size() < 20 || !scheduler.is_idle(); ++step) {
@@ -80,6 +87,7 @@ TEST(Scheduler, RandomTrafficGetsTheRightResultsAndEveryPageComesBack) {
                           random_tokens(2 + below(1 + below(24)), kVocabulary, below(3), below(16)), 1 + below(28)};
           if (number == 1) request.source = random_tokens(1 + 5 * below(3), kVocabulary, below(2));
           if (below(5) == 0) request.end_tokens = {0};
+          request.speculate = seed >= 12 && below(8) > 0;
           const auto job = request.job();
           if (job->search->max_length() > scheduler.longest(job->search->max_width())) continue;
           scheduler.check(*job);
@@ -94,6 +102,8 @@ TEST(Scheduler, RandomTrafficGetsTheRightResultsAndEveryPageComesBack) {
       }
       EXPECT_EQ(scheduler.statistics().pages, 0);
       preemptions += scheduler.statistics().preemptions;
+      drafted += scheduler.statistics().drafted_tokens;
+      accepted += scheduler.statistics().accepted_tokens;
       for (std::size_t i = 0; i < jobs.size(); ++i) {
         try {
           ASSERT_EQ(trace_of(*jobs[i]), expected(model, ops, requests[i])) << "job " << i;
@@ -104,6 +114,7 @@ TEST(Scheduler, RandomTrafficGetsTheRightResultsAndEveryPageComesBack) {
       }
     }
     EXPECT_TRUE(number == 0 || (preemptions > 0 && cached > 0)) << number << ' ' << preemptions << ' ' << cached;
+    EXPECT_TRUE(number == 0 || (accepted > 0 && drafted > accepted)) << number << ' ' << drafted << ' ' << accepted;
   }
 }
 
@@ -226,6 +237,64 @@ TEST(Scheduler, AFailingJobEndsNoOtherAndLeavesNothingToReuse) {
   EXPECT_EQ(scheduler.statistics().pages, 0);
   model.on_pass = {};
   EXPECT_EQ(trace_of(*run_together(scheduler, {good})[0]), expected(model, ops, good));
+}
+
+TEST(Scheduler, AnExactDraftModelIsAlwaysRightAndSavesSteps) {
+  for (int number = 1; number < 5; ++number) {
+    for (const Kind kind : {Kind::greedy, Kind::sampled}) {
+      const FakeModel model = model_number(number);
+      FakeBackend ops;
+      FakeBackend draft_ops;
+      Scheduler scheduler(model, ops, {}, 1, {&model, &draft_ops, false});
+      const Request request{kind, prompt(9), 60, number == 1 ? prompt(5) : Tokens(), {}, {}, 1, true};
+      const auto job = run_together(scheduler, {request})[0];
+      EXPECT_EQ(trace_of(*job), expected(model, ops, request)) << number;
+      EXPECT_EQ(job->accepted_tokens, job->drafted_tokens) << number;
+      EXPECT_EQ(scheduler.statistics().steps, 60 - job->accepted_tokens);
+      EXPECT_GT(job->accepted_tokens, 45);
+      EXPECT_EQ(scheduler.statistics().pages, 0);
+    }
+  }
+}
+
+TEST(Scheduler, DraftsComeOnlyFromAUsersOwnText) {
+  FakeModel model = decoder();
+  Tokens fed;
+  model.on_pass = [&](const Batch& batch) { fed.insert(fed.end(), batch.tokens.begin(), batch.tokens.end()); };
+  // What the model reads for user 1, after another user has made the same request.
+  const auto after_user = [&](std::optional<int> user, bool reuse_prefixes) {
+    FakeBackend ops;
+    Scheduler scheduler(model, ops, {.reuse_prefixes = reuse_prefixes}, 1, {.weighs_costs = false});
+    Request request{.tokens = prompt(3), .new_tokens = 60, .speculate = true, .user = user.value_or(1)};
+    if (user) run_together(scheduler, {request});
+    request.user = 1;
+    fed.clear();
+    run_together(scheduler, {request});
+    return fed;
+  };
+  const Tokens alone = after_user({}, true);
+  EXPECT_EQ(after_user(2, true), alone);
+  EXPECT_EQ(after_user(1, false), alone);
+  EXPECT_LT(after_user(1, true).size(), alone.size());
+}
+
+TEST(StepCosts, FindsTheCurveThroughNoiseDriftAndStalls) {
+  for (const double row : {0.0, 0.1, 0.35}) {
+    const auto cost = [&](int rows) { return 1 + row * (rows - 1); };
+    std::minstd_rand generator(1);
+    StepCosts costs;
+    int last_rows = 1;
+    double last_time = 1;
+    for (int step = 0; step < 400; ++step) {
+      const int rows = std::array{1, 1, 2, 3, 4, 8, 16}[generator() % 7];
+      const double load = (step < 200 ? 1 : 2) * (generator() % 20 == 0 ? 30 : 1);
+      const double time = cost(rows) * load * (1 + 0.01 * static_cast<double>(generator() % 10));
+      costs.learn(rows, last_rows, time / last_time);
+      last_rows = rows;
+      last_time = time;
+    }
+    for (const int rows : {2, 4, 16}) EXPECT_NEAR(costs.of(rows) / cost(rows), 1, 0.1) << row << ' ' << rows;
+  }
 }
 
 TEST(Scheduler, RefusesWhatCannotRun) {

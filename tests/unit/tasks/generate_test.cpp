@@ -42,6 +42,7 @@ class Scripted : public testing::Test {
   Pieces stream(const Tokens& tokens, GenerateRequest request) {
     script = tokens;
     request.prompt = "?";
+    request.speculate = false;
     on_pass = [&] {
       reached.release();
       proceed.acquire();
@@ -58,7 +59,8 @@ class Scripted : public testing::Test {
     on_pass = {};
     result = stream.get();
     EXPECT_EQ(std::accumulate(pieces.begin(), pieces.end(), std::string()), result.text);
-    EXPECT_EQ(tasks::generate(loaded, request).get().text, result.text);
+    request.speculate = true;
+    for (int run = 0; run < 2; ++run) EXPECT_EQ(tasks::generate(loaded, request).get().text, result.text);
     return pieces;
   }
 
@@ -97,7 +99,7 @@ TEST_F(Scripted, AStopStringIsFoundInsideTokensAndNeverLeaks) {
 TEST_F(Scripted, DroppingAStreamEndsItsWork) {
   // Each long request needs the whole cache, so one that kept its pages would block the next for good.
   open({.kv_bytes = 5040, .step_tokens = 8});
-  const GenerateRequest probe{.prompt = std::string(30, 'x'), .max_tokens = 3};
+  const GenerateRequest probe{.prompt = std::string(30, 'x'), .max_tokens = 3, .speculate = false};
   const GenerateRequest huge{.prompt = std::string(30, 'x') + "yy", .max_tokens = 5000, .min_tokens = 5000};
   const Tokens cold = tasks::generate(loaded, probe).get().token_ids;
   for (int round = 0; round < 12; ++round) {
