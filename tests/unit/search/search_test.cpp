@@ -1,8 +1,10 @@
 #include <gtest/gtest.h>
 
 #include <array>
+#include <numeric>
 
 #include "search/beam.h"
+#include "search/lookup.h"
 #include "simak/error.h"
 #include "unit/backend/definitions.h"
 
@@ -124,6 +126,36 @@ TEST(Rules, NoiseDependsOnTheSeedAndThePositionAlone) {
   EXPECT_EQ(noise(1, {4, 5}), noise(1, {6, 7}));
   EXPECT_NE(noise(1, {4, 5}), noise(2, {4, 5}));
   EXPECT_NE(noise(1, {4, 5}), noise(1, {4}));
+}
+
+TEST(Lookup, FollowsTheLongestMatchAndNeverCrossesTexts) {
+  const auto experience = std::make_shared<Experience>();
+  // The long match is behind more short ones than a chain is followed for.
+  Tokens source{1, 2, 3, 4, 5, 6, 7};
+  for (Token filler = 100; filler < 200; ++filler) source.insert(source.end(), {filler, 4, 5, filler});
+  source.push_back(9);
+  const Lookup lookup(experience, source, Tokens{0, 1, 2, 3, 4, 5});
+  EXPECT_EQ(lookup.guess({}).token, 6);
+  EXPECT_EQ(lookup.guess(Tokens{6}).token, 7);
+  EXPECT_GT(lookup.guess(Tokens{6}).chance, lookup.guess(Tokens{8, 6}).chance);
+  EXPECT_EQ(lookup.guess(Tokens{9}).chance, 0);
+}
+
+TEST(Lookup, RemembersTheLatestOutputsAndNoPrompts) {
+  const auto experience = std::make_shared<Experience>();
+  constexpr int kLength = 10000;
+  for (int text = 0; text < 7; ++text) {
+    Tokens tokens(kLength);
+    std::iota(tokens.begin(), tokens.end(), text * kLength);
+    Lookup lookup(experience, {}, std::span(tokens).first(10));
+    lookup.follow(tokens);
+    lookup.finish();
+  }
+  const auto after = [&](Token token) { return Lookup(experience, {}, Tokens{token}).guess({}); };
+  EXPECT_EQ(after(6 * kLength + 20).token, 6 * kLength + 21);
+  EXPECT_EQ(after(4 * kLength + 20).token, 4 * kLength + 21);
+  EXPECT_EQ(after(6 * kLength + 5).chance, 0);
+  EXPECT_EQ(after(20).chance, 0);
 }
 
 }  // namespace
