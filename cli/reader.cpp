@@ -14,6 +14,7 @@
 namespace simak::cli {
 namespace {
 
+constexpr std::size_t kLongestLine = std::size_t{128} << 20;  // Twice what a tokenizer takes, for JSON's escapes.
 constexpr auto kNone = std::string_view::npos;
 constexpr std::string_view kSpace = " \t\r\n\f\v";
 
@@ -88,6 +89,9 @@ std::optional<Line> Reader::next() {
   std::size_t end = find_end();
   for (; end == kNone && !at_end_; end = find_end()) {
     scanned_ = buffer_.size();
+    if (scanned_ - start_ > kLongestLine) {
+      throw Error(ErrorCode::bad_request, fmt::format("{} has an input of more than {} bytes", name_, kLongestLine));
+    }
     if (!fill({})) return {};
   }
   if (finished()) return {};

@@ -42,6 +42,18 @@ std::string styled(std::string_view style, std::string_view text) {
 
 void put(const std::string& text) { std::fwrite(text.data(), 1, text.size(), stderr); }
 
+/// A message may quote a model's files or the hub, which must not be able to command the terminal.
+std::string inert(std::string_view message) {
+  std::string text;
+  for (const unsigned char byte : message) {
+    const bool is_c1 = byte >= 0x80 && byte < 0xA0 && text.ends_with('\xC2');
+    if (is_c1) text.pop_back();
+    const bool is_control = is_c1 || byte == 0x7F || (byte < ' ' && byte != '\n' && byte != '\t');
+    text += is_control ? fmt::format("\\x{:02x}", byte) : std::string(1, static_cast<char>(byte));
+  }
+  return text;
+}
+
 void print_line(const std::string& line) {
   clear_progress();
   put(line + '\n');
@@ -49,9 +61,11 @@ void print_line(const std::string& line) {
 
 }  // namespace
 
-void print_error(std::string_view message) { print_line(fmt::format("{} {}", styled("1;31", "error:"), message)); }
+void print_error(std::string_view message) {
+  print_line(fmt::format("{} {}", styled("1;31", "error:"), inert(message)));
+}
 
-void print_note(std::string_view message) { print_line(fmt::format("{} {}", styled("1;33", "note:"), message)); }
+void print_note(std::string_view message) { print_line(fmt::format("{} {}", styled("1;33", "note:"), inert(message))); }
 
 void print_remark(std::string_view message) {
   if (on_terminal()) print_line(styled("2", message));

@@ -7,6 +7,7 @@
 
 #include <cmath>
 #include <limits>
+#include <map>
 #include <nlohmann/json.hpp>
 
 #include "base/fail.h"
@@ -15,38 +16,39 @@
 namespace simak {
 namespace {
 
-constexpr int kMaxDepth = 128;
 constexpr int kMaxCount = 1 << 24;
 
-/// Spells Python's bare Infinity and NaN as `transformers` 5 does, which is valid JSON, and checks the nesting.
-std::string strict_json(std::string_view text, std::string_view origin) {
-  std::string out;
-  out.reserve(text.size());
-  bool quoted = false;
-  int depth = 0;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    const char c = text[i];
-    if (quoted) {
-      out += c;
-      if (c == '\\' && i + 1 < text.size()) out += text[++i];
-      quoted = c != '"';
-      continue;
-    }
-    quoted = c == '"';
-    depth += static_cast<int>(c == '[' || c == '{') - static_cast<int>(c == ']' || c == '}');
-    if (depth > kMaxDepth) fail(ErrorCode::bad_checkpoint, "{} is nested more than {} deep", origin, kMaxDepth);
-    std::string_view word;
-    for (const std::string_view candidate : {"Infinity", "-Infinity", "NaN"}) {
-      if (text.substr(i).starts_with(candidate)) word = candidate;
-    }
-    if (word.empty()) {
-      out += c;
-    } else {
-      out += fmt::format(R"({{"__float__":"{}"}})", word);
-      i += word.size() - 1;
-    }
+/// Frees a document, and meanwhile holds an index of its large objects, since the library finds a key by looking
+/// through them all. As the deleter, it can be reached from the pointer to any part.
+struct Keeper {
+  static constexpr std::size_t kLarge = 64;
+
+  void operator()(const Json* root) const { std::default_delete<const Json>()(root); }
+
+  void index(const Json& value) {
+    if (!value.is_structured()) return;
+    for (const Json& part : value) index(part);
+    if (!value.is_object() || value.size() < kLarge) return;
+    for (const auto& [key, member] : value.get_ref<const Json::object_t&>()) members[{&value, key}] = &member;
   }
-  return out;
+
+  std::map<std::pair<const Json*, std::string_view>, const Json*> members;
+};
+
+std::shared_ptr<const Json> indexed(Json value) {
+  std::shared_ptr<const Json> root(new Json(std::move(value)), Keeper());
+  std::get_deleter<Keeper>(root)->index(*root);
+  return root;
+}
+
+const Json* find_member(const std::shared_ptr<const Json>& object, std::string_view key) {
+  if (object->size() < Keeper::kLarge) {
+    const auto found = object->find(key);
+    return found == object->end() ? nullptr : &*found;
+  }
+  const auto& members = std::get_deleter<Keeper>(object)->members;
+  const auto found = members.find({object.get(), key});
+  return found == members.end() ? nullptr : found->second;
 }
 
 bool is_spelled_float(const Json& value) {
@@ -54,15 +56,6 @@ bool is_spelled_float(const Json& value) {
 }
 
 }  // namespace
-
-Json parse_json(std::string_view text, std::string_view origin) {
-  try {
-    return Json::parse(strict_json(text, origin));
-  } catch (const Json::exception& error) {
-    const std::string_view what = error.what();
-    fail(ErrorCode::bad_checkpoint, "{} is not valid JSON: {}", origin, what.substr(what.find("] ") + 2, 200));
-  }
-}
 
 Config::Config() : value_(std::make_shared<const Json>(Json::object())) {}
 
@@ -78,33 +71,34 @@ Config Config::read_if_present(const std::filesystem::path& file) {
 }
 
 Config Config::parse(std::string_view text, std::string origin) {
-  auto value = std::make_shared<const Json>(parse_json(text, origin));
+  auto value = indexed(parse_json(text, origin));
   return {std::move(value), std::move(origin), ""};
 }
 
 Config Config::with_defaults(std::string_view defaults) const {
   if (!is_object()) fail_type("an object");
-  Json merged = Json::parse(defaults);
-  merged.update(*value_);
-  return {std::make_shared<const Json>(std::move(merged)), origin_, path_};
+  Json merged = *value_;
+  const Json usual = parse_json(defaults, "the defaults");
+  for (const auto& member : usual.items()) merged.emplace(member.key(), Json(member.value()));
+  return {indexed(std::move(merged)), origin_, path_};
 }
 
 Config Config::with_overrides(std::string_view overrides) const {
   if (!is_object()) fail_type("an object");
   Json merged = *value_;
-  merged.update(Json::parse(overrides));
-  return {std::make_shared<const Json>(std::move(merged)), origin_, path_};
+  merged.update(parse_json(overrides, "the overrides"));
+  return {indexed(std::move(merged)), origin_, path_};
 }
 
 Config Config::operator[](std::string_view key) const {
   static const Json kNull;
-  const Json* member = contains(key) ? &(*value_)[std::string(key)] : &kNull;
-  return {{value_, member}, origin_, path_.empty() ? std::string(key) : fmt::format("{}.{}", path_, key)};
+  const Json* member = contains(key) ? find_member(value_, key) : &kNull;
+  return {{value_, member}, origin_, fmt::format("{}{}{:.200}", path_, path_.empty() ? "" : ".", key)};
 }
 
 bool Config::contains(std::string_view key) const {
   if (*this && !is_object()) fail_type("an object");
-  return value_->contains(key);
+  return find_member(value_, key) != nullptr;
 }
 
 std::vector<std::string> Config::keys() const {

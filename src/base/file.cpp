@@ -41,7 +41,11 @@ void File::read(std::uint64_t offset, std::span<std::byte> out) const {
 }
 
 std::string read_file(const std::filesystem::path& path) {
+  constexpr std::uint64_t kMaxBytes = 256 << 20;
   const File file(path);
+  if (file.size() > kMaxBytes) {
+    fail(ErrorCode::bad_checkpoint, "{} has {} bytes, and the limit is {}", path.string(), file.size(), kMaxBytes);
+  }
   std::string bytes(file.size(), '\0');
   file.read(0, std::as_writable_bytes(std::span(bytes)));
   return bytes;

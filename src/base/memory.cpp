@@ -15,6 +15,13 @@ constexpr std::size_t kCacheLine = 64;
 constexpr std::size_t kHugePage = 2 << 20;
 constexpr std::size_t kSlab = 64 << 20;  // What is never touched never becomes resident.
 
+/// AddressSanitizer sees only the ends of whole allocations.
+#ifdef __SANITIZE_ADDRESS__
+constexpr bool kChecksBounds = true;
+#else
+constexpr bool kChecksBounds = false;
+#endif
+
 }  // namespace
 
 Memory allocate_memory(std::size_t bytes) {
@@ -28,7 +35,7 @@ Memory allocate_memory(std::size_t bytes) {
 }
 
 Memory Slabs::take(std::size_t bytes) {
-  if (bytes > kSlab / 4) return allocate_memory(bytes);
+  if (kChecksBounds || bytes > kSlab / 4) return allocate_memory(bytes);
   if (!slab_ || used_ + bytes > kSlab) {
     slab_ = allocate_memory(kSlab);
     used_ = 0;

@@ -28,9 +28,17 @@ constexpr std::array<PoolingName, 6> kPoolings{{
 /// A Python class's name without its module, which has moved between versions.
 std::string class_name(const std::string& path) { return path.substr(path.rfind('.') + 1); }
 
+/// Each entry of these lists takes memory that the size of the files does not bound.
+std::vector<Config> few_items(const Config& list) {
+  constexpr std::size_t kMostItems = 64;
+  std::vector<Config> items = list.items();
+  if (items.size() > kMostItems) fail(ErrorCode::unsupported, "{} has more than {} entries", list.where(), kMostItems);
+  return items;
+}
+
 std::vector<Config> modules_of(const fs::path& folder) {
   const Config modules = Config::read_if_present(folder / "modules.json");
-  return modules.is_array() ? modules.items() : std::vector<Config>();
+  return modules.is_array() ? few_items(modules) : std::vector<Config>();
 }
 
 fs::path folder_of(const Config& module, const fs::path& folder) {
@@ -43,7 +51,7 @@ fs::path folder_of(const Config& module, const fs::path& folder) {
 
 std::vector<PoolMode> pooling_modes(const Config& config) {
   std::vector<PoolMode> modes;
-  for (const Config& name : config["pooling_mode"].items()) {
+  for (const Config& name : few_items(config["pooling_mode"])) {
     const auto* found = std::ranges::find(kPoolings, name.text(), &PoolingName::name);
     if (found == kPoolings.end()) {
       fail(ErrorCode::unsupported, "the pooling mode '{}' ({}) is not supported", name.text(), name.where());

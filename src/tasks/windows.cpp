@@ -8,6 +8,9 @@ namespace simak::tasks {
 namespace {
 
 constexpr int kUsualOverlap = 128;
+/// All the windows are in memory at once. Together they may have so many times the text's tokens, or so few.
+constexpr std::int64_t kMostRepeats = 16;
+constexpr std::int64_t kFewTokens = 1 << 15;
 
 Positions positions_of(const std::vector<int>& sequences, int sequence) {
   const auto first = static_cast<int>(std::ranges::find(sequences, sequence) - sequences.begin());
@@ -49,6 +52,12 @@ std::vector<Window> Windows::slide(std::optional<int> overlap) const {
   if (shared < 0 || (shared >= room_ && text_tokens() > room_)) {
     fail(ErrorCode::bad_request, "a window holds {} tokens of the text, so the overlap must be from 0 to {}, not {}",
          room_, room_ - 1, shared);
+  }
+  const std::int64_t most = std::max(kFewTokens, kMostRepeats * text_tokens());
+  if (text_tokens() > room_ && std::int64_t{text_tokens() - room_} / (room_ - shared) * length_ > most) {
+    fail(ErrorCode::bad_request,
+         "windows of {} tokens that move on by only {} would hold the text more than {} times; use less overlap",
+         length_, room_ - shared, kMostRepeats);
   }
   std::vector<Window> windows{at(0)};
   for (int first = 0; first + room_ < text_tokens();) {

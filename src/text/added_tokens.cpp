@@ -28,7 +28,7 @@ void AddedTokens::add(const AddedToken& token, Token id, const Normalizer& norma
     special_.insert(id);
     guarded_.insert(id);
   }
-  AlignedText spelling{token.content};
+  AlignedText spelling = AlignedText::of(token.content, {0, token.content.size()}, false);
   if (token.normalized) normalizer.apply(spelling);
   if (spelling.bytes.empty()) return;
   spellings_.add(spelling.bytes, id);

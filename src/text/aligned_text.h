@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "text/limits.h"
 #include "text/tokenizer.h"
 #include "text/unicode.h"
 
@@ -26,9 +27,10 @@ struct AlignedText {
   std::string bytes;
   std::vector<Origin> origins;
   bool tracked = false;
+  std::size_t most = SIZE_MAX;  ///< What it may grow to.
 
   static AlignedText of(std::string_view input, ByteRange range, bool tracked) {
-    AlignedText text{std::string(part_of(input, range)), {}, tracked};
+    AlignedText text{std::string(part_of(input, range)), {}, tracked, most_grown(range.end - range.begin)};
     if (!tracked) return text;
     text.origins.resize(text.bytes.size());
     Origin origin;
@@ -41,7 +43,7 @@ struct AlignedText {
 
   /// An empty text with room for a rewriting of this one.
   [[nodiscard]] AlignedText successor() const {
-    AlignedText text{.tracked = tracked};
+    AlignedText text{.tracked = tracked, .most = most};
     text.bytes.reserve(bytes.size() + bytes.size() / 2);
     if (tracked) text.origins.reserve(text.bytes.capacity());
     return text;
@@ -49,6 +51,7 @@ struct AlignedText {
 
   /// Appends `text`, all of which comes from byte `at` of `source`.
   void append(std::string_view text, const AlignedText& source, std::size_t at) {
+    check_growth(bytes.size() + text.size(), most);
     for (const char byte : text) {
       bytes.push_back(byte);
       if (tracked) origins.push_back(source.origins[at]);
@@ -76,7 +79,10 @@ class Rewriter {
     append(c, std::min(next_, old_.bytes.size() - 1));
     drop();
   }
-  void insert(char32_t c) { append(c, std::max<std::size_t>(next_, 1) - 1); }
+  void insert(char32_t c) {
+    check_growth(new_.bytes.size(), new_.most);
+    append(c, std::max<std::size_t>(next_, 1) - 1);
+  }
   /// Passes over the next old character.
   void drop() {
     if (old_.tracked && next_ < old_.bytes.size()) next_ += character_size(old_.bytes[next_]);

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "text/limits.h"
 #include "text/pre_tokenizer.h"
 #include "text/unicode.h"
 
@@ -21,6 +22,7 @@ void read_wordpiece(const Config& step, Decoder& decoder) {
 
 /// `fused` says that an earlier step has joined tokens. Steps in an order that `Decoder` cannot express are refused.
 void read_step(const Config& step, Decoder& decoder, bool& fused) {
+  check_steps(decoder.replacements.size(), step);
   const std::string type = step["type"].text();
   const bool on_tokens = !fused && decoder.bytes == Decoder::Bytes::none;
   if (type == "Sequence") {
@@ -46,9 +48,10 @@ void read_step(const Config& step, Decoder& decoder, bool& fused) {
   }
 }
 
-void replace_all(std::string& text, std::string_view from, std::string_view to) {
+void replace_all(std::string& text, std::string_view from, std::string_view to, std::size_t most) {
   for (std::size_t at = text.find(from); at != std::string::npos; at = text.find(from, at + to.size())) {
     text.replace(at, from.size(), to);
+    check_growth(text.size(), most);
   }
 }
 
@@ -85,7 +88,9 @@ std::string Decoder::respelled(std::string_view token, bool first) const {
     const bool continues = continuation_prefix && text.starts_with(*continuation_prefix);
     continues ? text.erase(0, continuation_prefix->size()) : text.insert(0, " ");
   }
-  for (const auto& [from, to, dropped] : replacements) replace_all(text, from, first && dropped ? "" : to);
+  for (const auto& [from, to, dropped] : replacements) {
+    replace_all(text, from, first && dropped ? "" : to, most_grown(token.size()));
+  }
   return text;
 }
 

@@ -191,6 +191,7 @@ std::string from_base64(const Config& field) {
 
 void Normalizer::read(const Config& normalizer) {
   if (!normalizer) return;
+  check_steps(steps.size(), normalizer);
   const std::string type = normalizer["type"].text();
   if (type == "Sequence") {
     for (const Config& step : normalizer["normalizers"].items()) read(step);

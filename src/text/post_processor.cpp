@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/fail.h"
+#include "text/limits.h"
 #include "text/unicode.h"
 
 namespace simak::text {
@@ -38,6 +39,7 @@ std::vector<Slot> read_template(const Config& items, const Config& special_token
     const Config ids = special_tokens[token["id"].text()]["ids"];
     if (!ids) fail(ErrorCode::bad_checkpoint, "{} is missing", ids.where());
     for (const Config& id : ids.items()) slots.push_back(PostProcessor::token(read_id(id), read_id(token["type_id"])));
+    check_steps(slots.size(), items);
   }
   return slots;
 }

@@ -133,6 +133,7 @@ Metaspace::Metaspace(const Config& metaspace) : sign(metaspace["replacement"].te
 
 void PreTokenizer::read(const Config& pre_tokenizer) {
   if (!pre_tokenizer) return;
+  check_steps(steps.size(), pre_tokenizer);
   const std::string type = pre_tokenizer["type"].text();
   if (type == "Sequence") {
     for (const Config& step : pre_tokenizer["pretokenizers"].items()) read(step);

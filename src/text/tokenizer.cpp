@@ -63,7 +63,7 @@ class Encoder {
     }
     for (const auto [id, at] : parts) {
       if (id == kNoToken) {
-        AlignedText part{.tracked = tracked};
+        AlignedText part{.tracked = tracked, .most = text.most};
         part.append(text, at);
         add_normalized_text(std::move(part));
       } else {

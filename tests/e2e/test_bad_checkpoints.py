@@ -119,6 +119,11 @@ DAMAGE = {
     "start token out of range": ("t5", generation(decoder_start_token_id=5000), ["5000"]),
     "every token suppressed": ("llama", generation(suppress_tokens=list(range(101))), ["token"]),
     "unknown module": ("bert-cls-dense", unknown_module, ["LSTM"]),
+    "module outside the folder": (
+        "bert-cls-dense",
+        contents("modules.json", lambda b: b.replace(b"1_Pooling", b"../copy/1_Pooling")),
+        ["leads out"],
+    ),
     "pooling config missing": ("bert-cls-dense", without("1_Pooling/config.json"), ["1_Pooling"]),
     "unknown pooling": ("bert-current-modules", setting("1_Pooling/config.json", pooling_mode="median"), ["median"]),
     "dense weights missing": ("bert-cls-dense", without("2_Dense/model.safetensors"), ["2_Dense"]),
@@ -171,6 +176,7 @@ def test_folder_that_does_not_exist(simak, tmp_path):
         ("score", "llama", 512, 1),
         ("embed", "bert", 330, 2),
         ("embed", "bert-cls-dense", 60, 2),
+        ("embed", "roberta", 100, 2),  # Its config says 102, but positions start after the padding id.
     ],
 )
 def test_input_is_taken_whole_or_refused(simak, command, name, limit, specials):
@@ -209,6 +215,16 @@ def test_bad_line_fails_alone(simak, tmp_path, name, line, word):
     field = "embedding" if command == "embed" else "token_ids"
     alone = simak.json(command, MODELS / name, "one", "three", *options)
     assert [first[field], last[field]] == [result[field] for result in alone]
+
+
+def test_nan_fails_only_the_input_that_met_it(simak, tmp_path):
+    folder = shutil.copytree(MODELS / "llama", tmp_path / "copy")
+    tensor("model.embed_tokens.weight", lambda t: np.where(np.arange(len(t))[:, None] == 50, np.nan, t))(folder)
+    lines = "".join(json.dumps({"token_ids": ids}) + "\n" for ids in [[5, 9], [5, 50, 9], [5, 7]])
+    done = simak.run("score", folder, "--input=-", "--json", stdin=lines)
+    first, bad, last = map(json.loads, done.stdout.splitlines())
+    assert (done.returncode, "NaN" in bad["error"]) == (1, True)
+    assert [first, last] == simak.json("score", MODELS / "llama", "--input=-", stdin=lines)[::2]
 
 
 @pytest.mark.parametrize("name", ["llama", "bert", "t5"])

@@ -18,9 +18,7 @@ namespace dom = simdjson::dom;
 /// Returns `read(root)`. A value of the wrong type becomes an error that names the file.
 template <class Read>
 auto read_json(const std::filesystem::path& path, const Read& read) {
-  const File file(path);
-  simdjson::padded_string text(file.size());
-  file.read(0, std::as_writable_bytes(std::span(text.data(), text.size())));
+  const std::string text = read_file(path);
   dom::parser parser;
   dom::element root;
   if (const auto error = parser.parse(text).get(root)) {

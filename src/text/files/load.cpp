@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <set>
 
 #include "base/fail.h"
 #include "text/pattern.h"
@@ -50,10 +51,9 @@ void add_token(Pipeline& pipeline, const AddedToken& token, std::optional<Token>
 }
 
 void add_numbered_tokens(Pipeline& pipeline, const Settings& settings) {
-  const auto is_special = [&](const std::string& content) {
-    return std::ranges::count(settings.extra_special_tokens, content, &AddedToken::content) > 0 ||
-           std::ranges::any_of(settings.roles, [&](const auto& role) { return role.second.token.content == content; });
-  };
+  std::set<std::string_view> specials;
+  for (const AddedToken& token : settings.extra_special_tokens) specials.insert(token.content);
+  for (const auto& role : settings.roles) specials.insert(role.second.token.content);
   const Config listed = settings.config["added_tokens_decoder"];
   for (const std::string& key : listed.keys()) {
     Token id = 0;
@@ -62,13 +62,13 @@ void add_numbered_tokens(Pipeline& pipeline, const Settings& settings) {
     }
     if (!pipeline.added.vocabulary()[id].empty()) continue;
     AddedToken token = AddedToken::read(listed[key], false);
-    token.special |= is_special(token.content);
+    token.special |= specials.contains(token.content);
     add_token(pipeline, token, id);
   }
   if (listed) return;
   const Config older = Config::read_if_present(settings.folder / "added_tokens.json");
   for (const std::string& content : older.keys()) {
-    const bool special = is_special(content);
+    const bool special = specials.contains(content);
     add_token(pipeline, {.content = content, .special = special, .normalized = !special}, older[content].integer());
   }
 }

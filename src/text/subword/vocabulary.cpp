@@ -18,6 +18,12 @@ void Vocabulary::add(std::string_view token, std::int64_t id) {
     fail(ErrorCode::bad_checkpoint, "{} gives \"{:.40}\" the id {}; ids go from 0 to {}", origin_, token, id,
          kMaxTokens - 1);
   }
+  // Matching may read this far from each place in a text.
+  constexpr std::size_t kLongestToken = 4096;
+  if (token.size() > kLongestToken) {
+    fail(ErrorCode::unsupported, "{} has a token of {} bytes, and the limit is {}", origin_, token.size(),
+         kLongestToken);
+  }
   if (2 * ++count_ > slots_.size()) {
     for (const Entry entry : std::exchange(slots_, std::vector<Entry>(2 * slots_.size()))) {
       if (entry.id != kNoToken) slots_[slot_of(text_of(entry))] = entry;

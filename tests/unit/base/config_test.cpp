@@ -22,6 +22,20 @@ TEST(Config, ReadsPythonsFloats) {
   EXPECT_EQ(config["d"].text(), "\\\" NaN");
 }
 
+TEST(Config, ARepeatedKeyHasItsFirstPlaceAndItsLastValue) {
+  for (const int others : {1, 100}) {  // Large objects have an index.
+    std::string text = R"({"a": 1, )";
+    for (int key = 0; key < others; ++key) text += '"' + std::to_string(key) + R"(": {"a": 2}, )";
+    const Config config = Config::parse(text + R"("a": 3})", "c.json").with_defaults(R"({"a": 4, "b": 5})");
+    EXPECT_EQ(config.keys().front(), "a");
+    EXPECT_EQ(config.keys().size(), others + 2);
+    EXPECT_EQ(config["a"].integer(), 3);
+    EXPECT_EQ(config["0"]["a"].integer(), 2);
+    EXPECT_EQ(config["b"].integer(), 5);
+    EXPECT_FALSE(config.contains("c"));
+  }
+}
+
 TEST(Config, ErrorsNameTheFileAndKey) {
   const Config config = Config::parse(R"({"rope": {"factor": "two"}, "heads": 0})", "c.json");
   constexpr auto kBad = ErrorCode::bad_checkpoint;
