@@ -29,6 +29,7 @@ CallReader::Status CallReader::push(char byte) {
     if (!has_arguments_) arguments = "{}";
     return name ? Status::done : Status::no_call;
   }
+  if (is_outside && byte == ']') return Status::no_call;
   if (is_outside && place_ == Place::key && byte != '"') {
     place_ = Place::value;
     return byte == ':' ? Status::reading : Status::no_call;
@@ -42,11 +43,12 @@ CallReader::Status CallReader::push(char byte) {
   escaped_ = in_string_ && byte == '\\';
   if (byte == '"') in_string_ = !in_string_;
   if (!in_string_) depth_ += byte == '{' || byte == '[' ? 1 : byte == '}' || byte == ']' ? -1 : 0;
-  return depth_ < 0 ? Status::no_call : Status::reading;
+  return Status::reading;
 }
 
 void CallReader::end_member() {
   if (key_ == R"("name")" && !name) name = unquoted(value_);
+  if (name == "") name.reset();
   if (names_arguments(key_) && !has_arguments_) {  // Some models write them as a string of JSON.
     const std::optional<std::string> text = unquoted(value_);
     has_arguments_ = text.has_value();

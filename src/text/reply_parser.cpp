@@ -99,6 +99,8 @@ void ReplyParser::read_call(char byte, Delta& out) {
   call_ = {};
   is_announced_ = false;
   move_to(format_.one_call ? Place::done : Place::after_call);
+  // The byte that broke the call off is not part of it, and may begin a character.
+  if (status == CallReader::Status::no_call) push(byte, out);
 }
 
 void ReplyParser::read_after_call(Delta& out) {

@@ -63,6 +63,12 @@ TEST(ReplyParser, ReadsHermesCalls) {
                {"", "", "f", R"({"a": 1})", "g", R"({"cut)"});
 }
 
+TEST(ReplyParser, KeepsTheCharacterThatBreaksACallOff) {
+  expect_parts(kHermes, R"(<tool_call>{"name": "f", é!)", {"", "é!", "f", ""});
+  expect_parts(kHermes, R"(<tool_call>{"name": "f", "arguments": {}]!)", {"", "]!", "f", "{}"});
+  expect_parts(kHermes, R"(<tool_call>{"name": ""})", {"", R"(<tool_call>{"name": ""})"});
+}
+
 TEST(ReplyParser, ReadsLlamaCalls) {
   expect_parts(kLlama,
                R"( {"type": "function", "name": "ls", "parameters": {"dir": "."}}; {"name": "ls", "parameters": {}})",
