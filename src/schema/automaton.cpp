@@ -1,6 +1,7 @@
 #include "schema/automaton.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace simak::schema {
 namespace {
@@ -106,6 +107,7 @@ int Automaton::simplified(int state, int horizon) {
 }
 
 int Automaton::learn(int state, unsigned char byte) {
+  for (const int stack : reached_) is_reached_[stack] = 0;
   reached_.clear();
   const Stacks& stacks = *states_[state];
   for (const int stack : stacks) step(stacks_[stack], byte);
@@ -127,7 +129,8 @@ int Automaton::learn(int state, unsigned char byte) {
 
 void Automaton::reach(int stack) {
   // Dropping a reading narrows what may follow, and leaves the others as sound as they were.
-  if (reached_.size() < kMaxAlternatives && reached_.find(stack) == Stacks::npos) reached_.push_back(stack);
+  is_reached_.resize(stacks_.size());
+  if (reached_.size() < kMaxAlternatives && std::exchange(is_reached_[stack], 1) == 0) reached_.push_back(stack);
 }
 
 void Automaton::step(Stack stack, unsigned char byte) {

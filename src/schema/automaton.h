@@ -21,6 +21,8 @@ class Automaton {
     const int known = transitions_[state][byte];
     return known != kUnknown ? known : learn(state, byte);
   }
+  /// How many stacks a state follows, which is what learning a step from it costs.
+  [[nodiscard]] std::size_t width(int state) const { return states_[state]->size(); }
   [[nodiscard]] bool can_end(int state) const;
   /// How many characters may follow, if the state is in a string that takes any at all.
   [[nodiscard]] std::optional<int> room_in_open_string(int state) const;
@@ -93,6 +95,7 @@ class Automaton {
   std::deque<std::array<int, 256>> transitions_;
   std::size_t stacks_in_states_ = 0;
   Stacks reached_;
+  std::vector<char> is_reached_;  ///< By stack.
 };
 
 }  // namespace simak::schema

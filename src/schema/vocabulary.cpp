@@ -8,6 +8,8 @@ namespace simak::schema {
 namespace {
 
 constexpr int kMaxPlainLength = 32;
+/// For one mask: the steps of stacks that share a state with others. Other requests wait while they are taken.
+constexpr std::size_t kMaxSharedSteps = 1'000'000;
 
 void set_bit(TokenMask& mask, Token token) { mask[token / 64] |= std::uint64_t{1} << token % 64; }
 
@@ -67,9 +69,18 @@ TokenTrie::TokenTrie(std::span<const std::string> texts) {
 void TokenTrie::mark(Automaton& automaton, int state, std::size_t max_bytes, TokenMask& mask) const {
   // Breadth first, which reads the nodes in the order in which they lie.
   std::vector<std::pair<int, int>> queue{{0, state}};
+  // Steps that the automaton remembers from other walks count too, so that the mask does not depend on those.
+  std::unordered_map<int, ByteSet> taken;
+  std::size_t steps = 0;
   for (std::size_t i = 0; i < queue.size() && (i % 16 != 1 || automaton.bytes() <= max_bytes); ++i) {
+    if (steps > kMaxSharedSteps) return;
     const auto [parent, from] = queue[i];
+    ByteSet* const bytes = automaton.width(from) > 1 ? &taken[from] : nullptr;
     for (int node = nodes_[parent].first_child; node < nodes_[parent + 1].first_child; ++node) {
+      if (bytes != nullptr && !(*bytes)[nodes_[node].byte]) {
+        bytes->set(nodes_[node].byte);
+        steps += automaton.width(from);
+      }
       const int to = automaton.next(from, nodes_[node].byte);
       if (to == Automaton::kDead) continue;
       for (int t = nodes_[node].first_token; t < nodes_[node + 1].first_token; ++t) set_bit(mask, tokens_[t]);

@@ -11,7 +11,7 @@ class TokenTrie {
   /// Leaves out empty texts.
   explicit TokenTrie(std::span<const std::string> texts = {});
   /// Adds to `mask` the tokens whose texts the automaton can read from `state`. If that makes the automaton grow past
-  /// `max_bytes`, some that are longer than a byte are left out.
+  /// `max_bytes`, or has too many readings to follow, some that are longer than a byte are left out.
   void mark(Automaton& automaton, int state, std::size_t max_bytes, TokenMask& mask) const;
 
  private:

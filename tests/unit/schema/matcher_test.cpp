@@ -183,6 +183,25 @@ TEST(Matcher, KeepsItsPlaceWhenItsMemoryIsReused) {
   finish();
 }
 
+TEST(Matcher, AllowsOnlyShorterTokensWhereVeryManyPatternsOverlap) {
+  constexpr std::string_view kLetters = "abcdefghijklmnop";
+  Texts words;
+  std::string patterns;
+  for (int word = 0; word < 16 * 16 * 16; ++word) {
+    words.push_back({kLetters[word / 256], kLetters[word / 16 % 16], kLetters[word % 16], 'z'});
+    if (word < 200)
+      patterns += fmt::format(R"({{"type": "string", "pattern": "^[a-z]*{}$"}},)", words.back().substr(1, 2));
+  }
+  const auto lexicon = make_lexicon(make_tokens(words));
+  const Token last = kBlank + std::ssize(words);
+  const Matcher crowded = after({lexicon, R"({"anyOf": [)" + patterns + "false]}"}, "\"");
+  EXPECT_FALSE(allows(crowded, last));
+  EXPECT_TRUE(allows(crowded, 'p'));
+  EXPECT_TRUE(allows(after(crowded, "pppzab\""), kEnd));
+  const std::string few = patterns.substr(0, patterns.find("},", 300) + 2);
+  EXPECT_TRUE(allows(after({lexicon, R"({"anyOf": [)" + few + "false]}"}, "\""), last));
+}
+
 TEST(Matcher, MasksAgreeWithSingleBytesAndNeverRunOut) {
   const Texts tokens = make_tokens(
       {"ab",  "ab",   "abab",     "é",    "aé",  "é\xE2\x82", "\xAC\"",   "\xA9x",  "😀",  "\",",
