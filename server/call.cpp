@@ -30,6 +30,10 @@ std::size_t stated_length(const Request& request) {
 Call::Call(Service& shared, const Request& asked) : service(shared), request(asked), id(random_id()) {}
 
 Call::~Call() {
+  for (std::size_t index = 0; index < streams.size(); ++index) {
+    if (!awaited_.contains(index)) count(streams[index].usage());
+  }
+  streams.clear();
   service.inputs -= inputs_;
   service.body_bytes -= body_bytes_;
   service.metrics.count_request(route, status);
@@ -103,6 +107,13 @@ void Call::check_interest() {
   const Interest interest = request.interest();
   if (interest == Interest::client_left) throw Refusal(kClientLeft, "the client has closed its end of the connection");
   if (interest == Interest::server_stops) throw Refusal(503, "the server is shutting down");
+}
+
+Generation Call::await(std::size_t stream) {
+  Generation result = await(streams[stream]);
+  awaited_.insert(stream);
+  service.metrics.count_times(*model_, result);
+  return result;
 }
 
 void Call::count(const Usage& usage) {

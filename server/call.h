@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <functional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -41,6 +42,8 @@ class Call {
   /// Throws if nobody waits for the answer any more, which unwinds, and so cancels, the work.
   void check_interest();
 
+  /// Awaits one of `streams`.
+  Generation await(std::size_t stream);
   template <class Result>
   Result await(Pending<Result>& pending) {
     do {
@@ -48,7 +51,6 @@ class Call {
     } while (!pending.ready(kPatience));
     Result result = pending.get();
     count(result.usage);
-    if constexpr (std::same_as<Result, Generation>) service.metrics.count_times(*model_, result);
     return result;
   }
 
@@ -81,6 +83,7 @@ class Call {
   std::string_view route = "other";  ///< From the route table: nothing that a client wrote is logged.
   std::size_t user = 0;              ///< Which API key.
   Value body;
+  std::vector<Stream> streams;  ///< The call ends those that were never awaited, and counts what they wrote.
   int status = kClientLeft;
 
  private:
@@ -94,6 +97,7 @@ class Call {
   std::size_t inputs_ = 0;
   std::size_t body_bytes_ = 0;
   Usage usage_;
+  std::set<std::size_t> awaited_;
 };
 
 /// 24 random hexadecimal digits.

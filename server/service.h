@@ -19,6 +19,8 @@ struct Model {
 
 /// What all requests share.
 struct Service {
+  void add_models(const std::vector<std::string>& names, std::vector<Engine> engines);
+
   Settings settings;
   std::vector<Model> models;
   std::time_t started = std::time(nullptr);

@@ -80,7 +80,9 @@ Value Value::operator[](std::string_view key) const {
 
 void Value::each_member(const std::function<void(std::string_view, const Value&)>& visit) const {
   if (!node_) return;
-  for (const dom::key_value_pair member : as<dom::object>("an object")) {
+  const auto object = as<dom::object>("an object");
+  if (object.size() > kMostInputs) refuse(fmt::format("has more than {} members", kMostInputs));
+  for (const dom::key_value_pair member : object) {
     if (!member.value.is_null()) visit(member.key, {{node_->document, member.value}, member_name(name_, member.key)});
   }
 }
@@ -149,6 +151,7 @@ std::vector<Token> Value::tokens() const {
 std::string Value::json() const { return node_ ? simdjson::minify(node_->element) : "null"; }
 
 void Value::refuse(std::string_view problem) const {
+  if (name_.empty()) throw Refusal(400, fmt::format("the request's body {}", problem));
   throw Refusal(400, fmt::format("\"{}\" {}", name_, problem), name_);
 }
 

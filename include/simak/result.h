@@ -300,6 +300,7 @@ class Stream : public Pending<Generation> {
   class Source : public Pending<Generation>::Source {
    public:
     virtual std::optional<Delta> next(std::chrono::milliseconds timeout) = 0;
+    virtual Usage usage() = 0;
   };
 
   explicit Stream(std::unique_ptr<Source> source) : Pending(std::move(source)) {}
@@ -309,6 +310,8 @@ class Stream : public Pending<Generation> {
   std::optional<Delta> next(std::chrono::milliseconds timeout = std::chrono::hours(24)) {
     return static_cast<Source&>(source()).next(timeout);
   }
+  /// For one that is given up: the prompt's tokens, and those that have been written so far. Beams have written none.
+  [[nodiscard]] Usage usage() const { return static_cast<Source&>(source()).usage(); }
 };
 
 }  // namespace simak

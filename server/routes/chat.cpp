@@ -93,8 +93,8 @@ void write_delta(JsonWriter& json, const Delta& delta, bool is_first) {
              }));
 }
 
-void stream_chat(Call& call, Envelope envelope, std::vector<Stream>& streams, Events& events) {
-  std::vector<char> has_begun(streams.size());
+void stream_chat(Call& call, Envelope envelope, Events& events) {
+  std::vector<char> has_begun(call.streams.size());
   const auto add = [&](std::size_t index, const Delta& delta, std::optional<std::string_view> finish) {
     const bool is_first = std::exchange(has_begun[index], 1) == 0;
     envelope.add_chunk(events, index, [&](JsonWriter& choice) {
@@ -108,7 +108,7 @@ void stream_chat(Call& call, Envelope envelope, std::vector<Stream>& streams, Ev
     if (has_begun[index] == 0 && !delta.logprobs.empty()) add(index, {}, std::nullopt);
     add(index, delta, std::nullopt);
   };
-  events.follow(streams, on_delta, [&](std::size_t index, const Generation& result) {
+  events.follow(on_delta, [&](std::size_t index, const Generation& result) {
     envelope.count(result.usage, index == 0);
     add(index, {}, finish_name(result));
   });
@@ -122,16 +122,14 @@ Response answer_chat(Call& call) {
   const std::size_t count = read_choice_count(call);
   Envelope envelope(call, "chatcmpl-", is_streamed ? "chat.completion.chunk" : "chat.completion");
   call.admit(count);
-  const auto streams = std::make_shared<std::vector<Stream>>();
-  start_choices(call, request, count, *streams);
+  start_choices(call, request, count);
   if (is_streamed) {
-    return Events::response(
-        call, [&call, envelope, streams](Events& events) { stream_chat(call, envelope, *streams, events); });
+    return Events::response(call, [&call, envelope](Events& events) { stream_chat(call, envelope, events); });
   }
 
   std::vector<Generation> results;
-  for (Stream& stream : *streams) {
-    results.push_back(call.await(stream));
+  for (std::size_t index = 0; index < count; ++index) {
+    results.push_back(call.await(index));
     envelope.count(results.back().usage, results.size() == 1);
   }
   return envelope.whole(count, [&](JsonWriter& choice, std::size_t index) {

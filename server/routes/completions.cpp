@@ -137,14 +137,14 @@ class Completions {
       }
       if (echoes) echoes_.emplace_back(call.engine(), prompt, request.top_logprobs);
       std::visit([&](const auto& input) { request.prompt = input; }, prompt);
-      if (request.max_tokens > 0) start_choices(call, request, each_, streams_);
+      if (request.max_tokens > 0) start_choices(call, request, each_);
     }
   }
 
   Response whole() {
     return envelope_.whole(count_, [&](JsonWriter& choice, std::size_t index) {
       Passage passage = opening(index);
-      const Generation result = streams_.empty() ? nothing(index) : call_.await(streams_[index]);
+      const Generation result = call_.streams.empty() ? nothing(index) : call_.await(index);
       passage.append(call_.engine(), result.text, result.logprobs);
       envelope_.count(result.usage, index % each_ == 0);
       write_passage(choice, call_.engine(), passage, finish_name(result));
@@ -169,9 +169,9 @@ class Completions {
     };
     for (std::size_t index = 0; index < count_ && !echoes_.empty(); ++index) {
       add(index, opening(index), std::nullopt);
-      if (streams_.empty()) on_end(index, nothing(index));
+      if (call_.streams.empty()) on_end(index, nothing(index));
     }
-    events.follow(streams_, on_delta, on_end);
+    events.follow(on_delta, on_end);
     envelope_.end_stream(events);
   }
 
@@ -186,7 +186,6 @@ class Completions {
   std::size_t each_;  ///< Choices for each prompt.
   std::size_t count_ = 0;
   std::vector<Echo> echoes_;
-  std::vector<Stream> streams_;
 };
 
 Response answer_completions(Call& call) {

@@ -19,9 +19,9 @@ void Events::flush() {
   last_sent_ = now;
 }
 
-void Events::follow(std::vector<Stream>& streams, const std::function<void(std::size_t, const Delta&)>& on_delta,
+void Events::follow(const std::function<void(std::size_t, const Delta&)>& on_delta,
                     const std::function<void(std::size_t, const Generation&)>& on_end) {
-  std::vector<std::size_t> open(streams.size());
+  std::vector<std::size_t> open(call_.streams.size());
   std::iota(open.begin(), open.end(), 0);
   while (!open.empty()) {
     flush();
@@ -29,9 +29,9 @@ void Events::follow(std::vector<Stream>& streams, const std::function<void(std::
     // One wait serves all: they are batched, so when the oldest has a token, the others have theirs.
     std::chrono::milliseconds timeout = Call::kPatience;
     std::erase_if(open, [&](std::size_t index) {
-      const std::optional<Delta> delta = streams[index].next(std::exchange(timeout, {}));
+      const std::optional<Delta> delta = call_.streams[index].next(std::exchange(timeout, {}));
       if (!delta) {
-        on_end(index, call_.await(streams[index]));
+        on_end(index, call_.await(index));
       } else if (!delta->empty()) {
         on_delta(index, *delta);
       }

@@ -32,8 +32,8 @@ class Events {
   }
   void add_done() { buffer_ += "data: [DONE]\n\n"; }
 
-  /// Reads the streams side by side until all have ended, and sends what the callbacks add.
-  void follow(std::vector<Stream>& streams, const std::function<void(std::size_t, const Delta&)>& on_delta,
+  /// Reads the call's streams side by side until all have ended, and sends what the callbacks add.
+  void follow(const std::function<void(std::size_t, const Delta&)>& on_delta,
               const std::function<void(std::size_t, const Generation&)>& on_end);
 
   /// The response whose events `write` adds. What it throws becomes the last event.

@@ -28,7 +28,6 @@ std::vector<std::pair<Token, float>> read_biases(const Value& object) {
     Token token = 0;
     const auto [stop, error] = std::from_chars(key.data(), key.data() + key.size(), token);
     if (error != std::errc{} || stop != key.data() + key.size()) object.refuse("must have token ids as its keys");
-    if (biases.size() == kMostInputs) object.refuse(fmt::format("has more than {} tokens", kMostInputs));
     biases.emplace_back(token, *bias.real(-100, 100));
   });
   return biases;
@@ -111,10 +110,10 @@ std::size_t read_choice_count(const Call& call) {
   return count;
 }
 
-void start_choices(Call& call, GenerateRequest request, std::size_t count, std::vector<Stream>& streams) {
+void start_choices(Call& call, GenerateRequest request, std::size_t count) {
   for (std::size_t choice = 0; choice < count; ++choice) {
     call.check_interest();
-    streams.push_back(call.engine().generate(request));
+    call.streams.push_back(call.engine().generate(request));
     if (request.seed) ++*request.seed;
   }
 }

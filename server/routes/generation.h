@@ -20,8 +20,8 @@ Parameters choice_parameters();
 /// How many choices each prompt gets.
 std::size_t read_choice_count(const Call& call);
 
-/// Adds `count` generations. Their seeds count up from the request's.
-void start_choices(Call& call, GenerateRequest request, std::size_t count, std::vector<Stream>& streams);
+/// Adds `count` generations to the call's streams. Their seeds count up from the request's.
+void start_choices(Call& call, GenerateRequest request, std::size_t count);
 
 const char* finish_name(const Generation& result);
 /// A token's bytes as text, or as "bytes:\xe2\x80" where they are not whole characters.

@@ -60,18 +60,16 @@ Response answer_responses(Call& call) {
   call.choose_model("generate");
   const GenerateRequest request = read_response_request(call);
   call.admit(1);
-  const auto streams = std::make_shared<std::vector<Stream>>();
-  start_choices(call, request, 1, *streams);
+  start_choices(call, request, 1);
   if (call.body["stream"].flag()) {
-    return Events::response(call, [&call, streams](Events& events) {
+    return Events::response(call, [&call](Events& events) {
       ResponseWriter writer(call, &events);
-      events.follow(
-          *streams, [&](std::size_t, const Delta& delta) { writer.add(delta); },
-          [&](std::size_t, const Generation& result) { writer.finish(result); });
+      events.follow([&](std::size_t, const Delta& delta) { writer.add(delta); },
+                    [&](std::size_t, const Generation& result) { writer.finish(result); });
     });
   }
 
-  const Generation result = call.await(streams->front());
+  const Generation result = call.await(0);
   Delta all{result.text, result.reasoning};
   for (const ToolCall& made : result.tool_calls)
     all.tool_calls.push_back({.name = made.name, .arguments = made.arguments});

@@ -67,6 +67,9 @@ auto submit_classify(Call& call, const Value& input) {
       hypothesis.refuse("needs labels, and a {} where the label goes");
     }
   }
+  if (request.labels.size() * request.text.size() > call.service.settings.max_body) {
+    body["labels"].refuse("each take a copy of the text, and together those are larger than --max-body");
+  }
   if (request.labels.size() > 1) call.admit(request.labels.size() - 1);  // Each label is a pass of its own.
   return call.engine().classify(request);
 }

@@ -15,7 +15,8 @@ namespace {
 /// The engine's thread writes it until the job has ended, and never waits for the reader.
 struct Writing {
   Transcript transcript;
-  Delta unread;  // Under the job's lock.
+  Delta unread;  // Under the job's lock, as is `tokens`.
+  int tokens = 0;
 };
 
 std::shared_ptr<Generator> make_search(Tokens start, GenerationSettings settings, Job& job,
@@ -24,7 +25,10 @@ std::shared_ptr<Generator> make_search(Tokens start, GenerationSettings settings
     return std::make_shared<Sampler>(std::move(start), std::move(settings.rules),
                                      [&job, writing](const ScoredToken& token, const Rules& rules) {
                                        const Delta delta = writing->transcript.add(token, rules);
-                                       if (!delta.empty()) job.update([&] { text::append(writing->unread, delta); });
+                                       job.update([&] {
+                                         text::append(writing->unread, delta);
+                                         ++writing->tokens;
+                                       });
                                        return writing->transcript.has_stopped();
                                      });
   }
@@ -50,8 +54,8 @@ class Streamed final : public Stream::Source {
     GenerationSettings settings(model, request, static_cast<int>(start.size()));
     if (const auto language = translation.forced()) settings.rules.forced_second = {*language};
     if (settings.rules.no_source_ngram > 0) settings.rules.source = prompt.ids;
-    const text::ReplyFormat format = reply_format(model, request, start);
-    settings.rules.schema = reply_matcher(model, request, format, settings.rules.end_tokens);
+    const auto [format, matcher] = plan_reply(model, request, start, settings.rules.end_tokens);
+    settings.rules.schema = matcher;
     settings.may_stop_early = !settings.stops.empty() || format.one_call;
     at_max_length_ = settings.at_max_length;
     usage_ = usage_of(prompt);
@@ -79,6 +83,12 @@ class Streamed final : public Stream::Source {
     }
     text::append(read_, delta);
     return has_ended && delta.empty() ? std::nullopt : std::optional(std::move(delta));
+  }
+
+  Usage usage() override {
+    Usage usage = usage_;
+    job_->update([&] { usage.completion_tokens = writing_->tokens; });
+    return usage;
   }
 
   Generation get() override {

@@ -39,11 +39,11 @@ void move_references(Json& schema, const std::string& root) {
   if (auto& target = schema["$ref"].get_ref<std::string&>(); target.starts_with('#')) target.replace(0, 1, root);
 }
 
-std::string call_schema(const Tools& tools, CallFormat format) {
+std::string call_schema(const Tools& tools, std::span<const Json> functions, CallFormat format) {
   const char* key = format == CallFormat::hermes ? "arguments" : "parameters";
   Json schema;
-  for (std::size_t i = 0; i < tools.offered.size(); ++i) {
-    const Json function = function_of(tools, i);
+  for (std::size_t i = 0; i < functions.size(); ++i) {
+    const Json& function = functions[i];
     if (tools.name && function["name"] != *tools.name) continue;
     const std::string place = fmt::format("tools{}", i);
     Json& parameters = schema["$defs"][place] = function.value("parameters", Json());
@@ -78,9 +78,8 @@ std::shared_ptr<const schema::Lexicon> lexicon_of(const Loaded& model, const Tok
   return model.lexicon->value;
 }
 
-}  // namespace
-
-text::ReplyFormat reply_format(const Loaded& model, const GenerateRequest& request, const Tokens& prompt) {
+text::ReplyFormat reply_format(const Loaded& model, const GenerateRequest& request, std::span<const Json> functions,
+                               const Tokens& prompt) {
   const Tools& tools = request.tools;
   const bool is_required = tools.choice == ToolChoice::required;
   if (is_required && tools.offered.empty())
@@ -100,12 +99,13 @@ text::ReplyFormat reply_format(const Loaded& model, const GenerateRequest& reque
          "nothing marks where this model's calls begin, so strict tools need a tool_choice that requires one");
   }
   format.one_call = is_required || !tools.parallel;
-  for (std::size_t i = 0; i < tools.offered.size(); ++i) format.tools.push_back(function_of(tools, i)["name"]);
+  for (const Json& function : functions) format.tools.push_back(function["name"]);
   return format;
 }
 
 std::optional<schema::Matcher> reply_matcher(const Loaded& model, const GenerateRequest& request,
-                                             const text::ReplyFormat& format, const Tokens& end_tokens) {
+                                             std::span<const Json> functions, const text::ReplyFormat& format,
+                                             const Tokens& end_tokens) {
   const bool must_call = request.tools.choice == ToolChoice::required;
   const bool may_call = !must_call && request.tools.strict && format.calls != CallFormat::none;
   if (!request.schema && !must_call && !may_call) return std::nullopt;
@@ -115,7 +115,19 @@ std::optional<schema::Matcher> reply_matcher(const Loaded& model, const Generate
   if (must_call && format.calls == CallFormat::hermes) frame.before = text::kCallOpen;
   if (may_call) frame = {.free_until = std::string(text::kCallOpen), .repeats = true};
   return schema::Matcher(lexicon_of(model, end_tokens),
-                         must_call || may_call ? call_schema(request.tools, format.calls) : *request.schema, frame);
+                         must_call || may_call ? call_schema(request.tools, functions, format.calls) : *request.schema,
+                         frame);
+}
+
+}  // namespace
+
+ReplyPlan plan_reply(const Loaded& model, const GenerateRequest& request, const Tokens& prompt,
+                     const Tokens& end_tokens) {
+  const Tools& tools = request.tools;
+  std::vector<Json> functions(tools.choice == ToolChoice::none ? 0 : tools.offered.size());
+  for (std::size_t i = 0; i < functions.size(); ++i) functions[i] = function_of(tools, i);
+  const text::ReplyFormat format = reply_format(model, request, functions, prompt);
+  return {format, reply_matcher(model, request, functions, format, end_tokens)};
 }
 
 std::vector<std::pair<Token, std::string>> special_markers(const Loaded& model) {

@@ -2,12 +2,14 @@
 
 import contextlib
 import json
+import re
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import openai
 import pytest
 from served import LEGACY_IS_MEANT, LLAMA, llama_with, read_all, serve, until
+from soak import soak
 
 pytestmark = LEGACY_IS_MEANT
 
@@ -36,20 +38,30 @@ def is_idle(server):
 @pytest.mark.parametrize("phase", ["queued", "prefill", "decode"])
 def test_a_client_that_leaves_frees_its_pages(server, simak, folder, phase, stream):
     left, written = server.metric("requests_total", '"499"'), server.metric("completion_tokens_total")
+    logged = len(server.log())
     with contextlib.ExitStack() as stack:
         if phase == "queued":  # An older prompt takes the whole of each step.
             stack.enter_context(server.begin(PATH, HUGE))
             until(lambda: server.metric("jobs_running") == 1)
         for number in range(9):
+            tokens = server.metric("completion_tokens_total")
             fresh = {**HUGE, "prompt": f"{number}{stream:d}{HUGE['prompt'][2:]}"}
             steps = server.metric("steps_total")
             with server.begin(PATH, {**(fresh if phase == "prefill" else ENDLESS), "stream": stream}):
                 until(lambda: server.metric("jobs_waiting" if phase == "queued" else "kv_pages") > 0)
                 until(lambda steps=steps: server.metric("steps_total") > steps + 1)
+            # A request is counted once it has been cancelled. Only the step that had begun may follow.
+            until(lambda count=left + number + 1: server.metric("requests_total", '"499"') == count)
+            at_cancel = server.metric("steps_total")
             until(lambda: server.metric("jobs_waiting") == 0 if phase == "queued" else is_idle(server))
+            assert phase == "queued" or server.metric("steps_total") <= at_cancel + 2
+            tokens = server.metric("completion_tokens_total") - tokens
+            assert tokens >= 2 if phase == "decode" else tokens == 0
     until(lambda: is_idle(server))
     until(lambda: server.metric("requests_total", '"499"') == left + 9 + (phase == "queued"))
-    assert server.metric("completion_tokens_total") == written
+    until(lambda: server.log()[logged:].count("status=499") == 9 + (phase == "queued"))
+    in_log = re.findall(r"status=499 .* completion_tokens=(\d+)", server.log()[logged:])
+    assert sum(map(int, in_log)) == server.metric("completion_tokens_total") - written
     [cold] = simak.json("generate", folder, "b" * 70, "--raw", "--max-tokens=16")
     assert server.json(PATH, {"prompt": "b" * 70})["choices"][0]["text"] == cold["text"]
 
@@ -91,6 +103,11 @@ def test_none_is_lost_when_the_cache_runs_out(simak):
         assert small.metric("prompt_tokens_total") == sum(line["usage"]["prompt_tokens"] for line in expected)
         for histogram in ("time_to_first_token_seconds", "time_per_token_seconds"):
             assert small.metric(f"{histogram}_count") == small.metric(f"{histogram}_bucket", "+Inf") == 24
+
+
+def test_a_short_soak(simak):
+    counts, _ = soak(simak, seconds=1, period=0, distinct=60)
+    assert min(counts[outcome] for outcome in ["answered", "cancelled", "malformed"]) > 0
 
 
 def test_a_full_queue_says_when_to_come_back(simak, folder):

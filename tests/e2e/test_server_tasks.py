@@ -5,7 +5,8 @@ import re
 
 import jsonschema
 import pytest
-from served import FIXTURES, LLAMA, T5, TASKS, serve, user
+from served import FIXTURES, LLAMA, T5, TASKS, llama_with, serve, user
+from test_server_structured import FLAT, TEMPLATES, WRAPPED
 
 MODELS = {
     "llama": LLAMA,
@@ -47,6 +48,21 @@ def server(simak):
         yield running
 
 
+def check_described(server, path, *answers):
+    """The answers follow the route's schema, and have no member that it leaves out."""
+
+    def closed(schema):
+        return {**schema, "additionalProperties": False} if "properties" in schema else schema
+
+    description = json.loads(server.request("/openapi.json").text, object_hook=closed)
+    [operation] = description["paths"][path].values()
+    schema = operation["responses"]["200"]["content"]["application/json"]["schema"]
+    validator = jsonschema.Draft202012Validator({**schema, "components": description["components"]})
+    for answer in answers:
+        validator.validate(answer)
+        assert not validator.is_valid({**answer, "unheard_of": 1})
+
+
 def as_option(name, value):
     option = "--" + name.replace("_", "-")
     return option if value is True else f"{option}={','.join(map(str, value)) if isinstance(value, list) else value}"
@@ -59,7 +75,9 @@ def test_a_route_answers_as_its_command(server, simak, task, model, fields, opti
     [expected] = simak.json(task, MODELS[model], "--input=-", *words, stdin=json.dumps(fields))
     del expected["line"]
     lone = server.json(f"/v1/{task}", {"model": model, **fields, **options})
-    assert server.json(f"/v1/{task}", {"model": model, "inputs": [fields] * 2, **options}) == {"results": [lone] * 2}
+    both = server.json(f"/v1/{task}", {"model": model, "inputs": [fields] * 2, **options})
+    assert both == {"results": [lone] * 2}
+    check_described(server, f"/v1/{task}", lone, both)
     if task == "attention":  # These tokens read as they are spelt.
         assert (lone.pop("texts"), lone.pop("source_texts", None)) == (lone["tokens"], lone.get("source_tokens"))
     assert lone == expected
@@ -121,6 +139,29 @@ def test_openapi_describes_the_routes_and_what_they_accept(server):
                 # Only a body that has passed the check of its parameters gets as far as its model.
                 status = server.request(path, {"model": "absent", name: value}).status
                 assert status == (404 if validator.is_valid({name: value}) else 400), (path, name, value)
+
+
+def test_openapi_describes_the_other_answers(simak, tmp_path):
+    chat = {"model": "llama", "messages": user("a"), "max_tokens": 2}
+    prompt = {"model": "llama", "prompt": "ab", "max_tokens": 2}
+    response = {"model": "llama", "input": "a", "max_output_tokens": 2}
+    call = {"model": "caller", "tool_choice": "required"}
+    bodies = {
+        "/v1/chat/completions": [
+            chat,
+            {**chat, "logprobs": True, "top_logprobs": 1},
+            {**chat, **call, "tools": WRAPPED[1:], "max_tokens": 150},
+        ],
+        "/v1/completions": [prompt, {**prompt, "echo": True, "logprobs": 1}],
+        "/v1/responses": [response, {**response, **call, "tools": FLAT[1:], "max_output_tokens": 150}],
+        "/v1/embeddings": [{"model": "llama", "input": "a", "encoding_format": form} for form in ["float", "base64"]],
+        "/v2/rerank": [{"query": "a", "documents": ["b"], "return_documents": True}],
+        **{path: [None] for path in ["/v1/models", "/v1/models/{model}", "/health"]},
+    }
+    caller = llama_with(tmp_path / "caller", template=TEMPLATES["hermes"])
+    with serve(simak, llama=LLAMA, caller=caller, ranker=MODELS["bert-rerank"]) as server:
+        for path, some in bodies.items():
+            check_described(server, path, *(server.json(path.format(model="llama"), body) for body in some))
 
 
 def test_the_page_runs_only_its_own_script(server):

@@ -1,0 +1,77 @@
+#include "server/dispatch.h"
+
+#include <algorithm>
+
+#include "server/guard.h"
+#include "server/routes/routes.h"
+
+namespace simak::server {
+namespace {
+
+bool matches(const Route& route, std::string_view path) {
+  const std::size_t open = route.path.find('{');
+  return open == std::string_view::npos ? path == route.path : path.starts_with(route.path.substr(0, open));
+}
+
+/// A browser asks this before it lets a page of another origin call.
+Response preflight(const Request& request) {
+  Response response{.status = 204,
+                    .headers = {{"Access-Control-Allow-Methods", "GET, POST"}, {"Access-Control-Max-Age", "600"}}};
+  if (const std::string* names = request.header("access-control-request-headers")) {
+    response.headers.emplace_back("Access-Control-Allow-Headers", *names);
+  }
+  return response;
+}
+
+/// `headers` are for the response, be it an error or not.
+Response dispatch(Call& call, decltype(Response::headers)& headers) {
+  const Request& request = call.request;
+  const Settings& settings = call.service.settings;
+  if (request.fault == 408) throw Refusal(408, "the request came too slowly");
+  if (request.fault != 0) throw Refusal(request.fault, "this is not a valid HTTP/1.1 request, or a header is too long");
+  const auto route = std::ranges::find_if(routes(), [&](const Route& known) { return matches(known, request.path); });
+  if (route != routes().end()) call.route = route->path;
+
+  check_host(request, settings);
+  if (check_origin(request, settings.access)) {
+    headers.insert(headers.end(), {{"Access-Control-Allow-Origin", *request.header("origin")}, {"Vary", "Origin"}});
+    if (request.method == "OPTIONS") return preflight(request);
+  }
+  if (route == routes().end()) throw Refusal(404, "there is no such route; /openapi.json lists those that there are");
+  const bool is_post = !route->parameters.empty();
+  if (is_post ? request.method != "POST" : request.method != "GET" && request.method != "HEAD") {
+    headers.emplace_back("Allow", is_post ? "POST" : "GET, HEAD");
+    throw Refusal(405, "this route takes " + headers.back().second);
+  }
+  if (!route->is_public) call.user = check_key(request, settings.access);
+  if (is_post) call.read_body(route->parameters);
+  return route->answer(call);
+}
+
+}  // namespace
+
+Response handle(Service& service, const Request& request) {
+  const auto call = std::make_shared<Call>(service, request);
+  decltype(Response::headers) headers{
+      {"X-Request-Id", call->id}, {"X-Content-Type-Options", "nosniff"}, {"Cache-Control", "no-store"}};
+  Response response;
+  try {
+    response = dispatch(*call, headers);
+  } catch (const std::exception&) {
+    const Refusal refusal = Refusal::current();
+    response = json_response([&](JsonWriter& json) { refusal.write(json); });
+    response.status = refusal.status;
+    if (refusal.status == 429 || refusal.status == 503) headers.emplace_back("Retry-After", "1");
+    if (refusal.status == 401) headers.emplace_back("WWW-Authenticate", "Bearer");
+  }
+  response.headers.insert(response.headers.end(), headers.begin(), headers.end());
+  if (response.stream) {
+    // The call lasts as long as the stream, which sets its status.
+    response.stream = [call, stream = std::move(response.stream)](const Sink& sink) { stream(sink); };
+  } else {
+    call->status = response.status;
+  }
+  return response;
+}
+
+}  // namespace simak::server

@@ -1,0 +1,129 @@
+"""Files and requests that would take time or memory without bound. docs/limits.md has the limits."""
+
+import json
+import os
+import resource
+import shutil
+import subprocess
+
+import pytest
+from served import BERT, FIXTURES, LLAMA, TASKS, llama_with, serve, user
+from test_bad_checkpoints import assert_refused, contents, setting
+from test_server_structured import TEMPLATES
+
+MANY = {f"key{number:06}": 0 for number in range(300_000)}  # Quadratic work on these takes minutes.
+DOUBLE = {"type": "Replace", "pattern": {"String": "a"}, "content": "aa"}
+BYTES = {"type": "ByteLevel", "add_prefix_space": False, "use_regex": False}
+
+
+def capped():
+    """Far more than any of these needs, and far less than it would take with no limit."""
+    resource.setrlimit(resource.RLIMIT_DATA, (1 << 30,) * 2)
+    resource.setrlimit(resource.RLIMIT_CPU, (20,) * 2)
+
+
+def run(simak, *args):
+    command = [simak.path, *map(str, args), "--threads=1"]
+    return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, preexec_fn=capped)
+
+
+def sparse(file):
+    return lambda folder: os.truncate(folder / file, 1 << 36)
+
+
+def tokenizer(**values):
+    return setting("tokenizer.json", **values)
+
+
+def template(source):
+    return contents("chat_template.jinja", lambda _: source.encode())
+
+
+def repeated_module(data):
+    modules = json.loads(data)
+    return json.dumps(modules[:2] + modules[-1:] * 100).encode()
+
+
+def framing(count):
+    items = [{"SpecialToken": {"id": "s", "type_id": 0}}] * count + [{"Sequence": {"id": "A", "type_id": 0}}]
+    return {"type": "TemplateProcessing", "single": items, "special_tokens": {"s": {"ids": [0] * count}}}
+
+
+EVERY_TOKEN = {**DOUBLE, "pattern": {"String": " "}, "content": "  "}
+SPACED = {"type": "WordPiece", "cleanup": False}
+PAST_A_LIMIT = {
+    "huge config": (sparse("config.json"), ["config.json", "268435456"]),
+    "huge tokenizer": (sparse("tokenizer.json"), ["tokenizer.json", "268435456"]),
+    "huge template": (sparse("chat_template.jinja"), ["chat_template.jinja", "268435456"]),
+    "deep config": (contents("config.json", lambda _: b"[" * 1_000_000), ["config.json", "128 deep"]),
+    "many values": (setting(list=[0] * 1_000_000), ["config.json", "1000000 values"]),
+    "many layers": (setting(num_hidden_layers=1 << 24), ["layers.2"]),
+    "wide model": (setting(hidden_size=1 << 24, head_dim=8), ["16777216"]),
+    "doubling normalizer": (tokenizer(normalizer={"type": "Sequence", "normalizers": [DOUBLE] * 60}), ["32 times"]),
+    "long replacement": (tokenizer(normalizer={**DOUBLE, "content": "b" * 1_000_000}), ["32 times"]),
+    "doubling spelling": (tokenizer(pre_tokenizer={"type": "Sequence", "pretokenizers": [BYTES] * 60}), ["32 times"]),
+    "doubling decoder": (tokenizer(decoder={"type": "Sequence", "decoders": [SPACED, *[EVERY_TOKEN] * 60]}), ["32 t"]),
+    "many steps": (tokenizer(normalizer={"type": "Sequence", "normalizers": [{"type": "NFC"}] * 999}), ["256 steps"]),
+    "many framing tokens": (tokenizer(post_processor=framing(30_000)), ["256 steps"]),
+    "long token": (tokenizer(added_tokens=[{"id": 100, "content": "a" * 4097}]), ["4097", "4096"]),
+    "exponential pattern": (tokenizer(normalizer={**DOUBLE, "pattern": {"Regex": r"(a|a?)+\d"}}), ["pattern"]),
+    "endless template": (template("{% for _ in range(99999) %}" * 3 + "{% endfor %}" * 3), ["steps"]),
+    "growing template": (template("{{ 'a' * 99999999999 }}"), ["memory"]),
+}
+
+
+@pytest.mark.parametrize(("damage", "words"), PAST_A_LIMIT.values(), ids=PAST_A_LIMIT)
+def test_a_file_past_a_limit_is_refused(simak, tmp_path, damage, words):
+    folder = shutil.copytree(LLAMA, tmp_path / "copy")
+    damage(folder)
+    done = run(
+        simak, "generate", folder, "a" * 60 + "é 1", "--min-tokens=4", "--max-tokens=4", "--output", folder / "o"
+    )
+    assert_refused(done, words, folder)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [contents("modules.json", repeated_module), setting("1_Pooling/config.json", pooling_mode=["mean"] * 65)],
+    ids=["modules", "poolings"],
+)
+def test_a_sentence_model_has_few_modules(simak, tmp_path, damage):
+    folder = shutil.copytree(FIXTURES / "models/bert-cls-dense", tmp_path / "copy")
+    damage(folder)
+    assert_refused(run(simak, "embed", folder, "tea"), ["64 entries"], folder)
+
+
+def test_large_objects_are_read_in_linear_time(simak, tmp_path):
+    folder = shutil.copytree(BERT, tmp_path / "copy")
+    for file in ["config.json", "tokenizer_config.json"]:
+        (folder / file).write_text(json.dumps(MANY | json.loads((folder / file).read_text())))
+    done = run(simak, "embed", folder, "tea")
+    assert (done.returncode, done.stdout) == (0, run(simak, "embed", BERT, "tea").stdout)
+
+
+def test_an_input_without_an_end_is_refused(simak):
+    assert_refused(run(simak, "embed", BERT, "--input=/dev/zero"), ["134217728 bytes"], BERT)
+
+
+def test_windows_do_not_multiply_a_text(simak):
+    done = run(simak, "answer", TASKS / "bert-answer", "a" * 5000, "--question=?", "--window=40", "--overlap=35")
+    assert_refused(done, ["16 times", "overlap"], TASKS)
+
+
+def test_a_message_cannot_command_the_terminal(simak, tmp_path):
+    folder = shutil.copytree(LLAMA, tmp_path / "copy")
+    setting(model_type="\x1b[2J\x9bé\r")(folder)
+    assert_refused(run(simak, "generate", folder, "a"), [r"'\x1b[2J\x9bé\x0d'"], folder)
+
+
+def test_requests_cannot_multiply_their_work(simak, tmp_path):
+    caller = llama_with(tmp_path / "caller", template=TEMPLATES["hermes"].replace("tool | tojson", "''"))
+    with serve(simak, "--threads=1", caller=caller, nli=TASKS / "bart-classify") as server:
+        resource.prlimit(server.process.pid, resource.RLIMIT_CPU, (20,) * 2)
+        tools = [{"type": "function", "function": {"name": "f", "parameters": MANY}}]
+        chat = {"model": "caller", "messages": user("a"), "tools": tools, "max_tokens": 1}
+        assert server.json("/v1/chat/completions", chat)["choices"]
+        assert "schema" in server.error("/v1/chat/completions", {**chat, "tool_choice": "required"})["message"]
+        assert "2048 members" in server.error("/v1/classify", dict.fromkeys(MANY))["message"]
+        labelled = {"text": "a" * 1_000_000, "labels": ["b"] * 2000, "truncate": True}
+        assert server.error("/v1/classify", labelled)["param"] == "labels"
