@@ -39,3 +39,5 @@ if(TARGET simak_kernels_kAmx)
   simak_kernels(test_backend kAmxModel amx_model -march=haswell -maes -I${CMAKE_CURRENT_SOURCE_DIR}
                 -DSIMAK_TILE_INSTRUCTIONS="support/tile_model.h")
 endif()
+
+add_subdirectory(fuzz)
