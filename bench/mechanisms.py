@@ -3,11 +3,13 @@
 import random
 from contextlib import closing
 
+from bench.decoding import decoder_request, prose_tokens
 from bench.limits import MB, check
 from bench.models import RECURRENT, SMOL, config_of, folder_of
-from bench.race import Contender, Race, Work
-from bench.worker import Json, Worker, Workers
-from bench.workloads import attention_request, batch_modes, decoder_request, prose_tokens, pytorch
+from bench.race import Contender, Race, Session, Work
+from bench.rivals import modes
+from bench.worker import Json, Worker
+from bench.workloads import attention_request
 
 MATERIALISED = {"dtype": "float32", "K and V": "repeated", "materialised": True}
 SHARING = {"MHA": "random-mha", "GQA": SMOL, "MQA": "random-mqa"}
@@ -21,17 +23,17 @@ def kv_cache(quick: bool) -> Race:
 
 
 def tiling(quick: bool) -> Race:
-    work = Work(lambda n: attention_request(SMOL, n), 128 if quick else 4096, "tokens", 1024, power=2)
+    work = Work(lambda n: attention_request(n), 128 if quick else 4096, "tokens", 1024, power=2)
     rival = Contender("Materialised, in PyTorch float32", "pytorch", settings=MATERIALISED)
     return Race(f"Tiled causal attention, {work.size:,} tokens, 9 heads of 64", "GFLOP/s", work, [rival])
 
 
-def tiling_memory(workers: Workers, rounds: int, quick: bool) -> list[Json]:
-    length = 128 if quick else 4096
+def tiling_memory(session: Session) -> list[Json]:
+    length = 128 if session.quick else 4096
 
     def peak(engine: str, store_only: bool) -> int:
-        with closing(Worker(engine, workers.threads)) as worker:
-            worker.ask(attention_request(SMOL, length) | MATERIALISED | {"store_only": store_only})
+        with closing(Worker(engine, session.workers.threads)) as worker:
+            worker.ask(attention_request(length) | MATERIALISED | {"store_only": store_only})
             return worker.peak_bytes()
 
     tiled, whole = (max(peak(engine, False) - peak(engine, True), 0) / MB for engine in ("simak", "pytorch"))
@@ -50,20 +52,25 @@ def sharing(quick: bool) -> Race:
     return Race(f"Decode 4 sequences after {length:,} tokens with GQA, 135M shape", "tokens/s", work(SMOL), rivals)
 
 
-def sharing_bytes(workers: Workers, rounds: int, quick: bool) -> list[Json]:
+def sharing_bytes(session: Session) -> list[Json]:
     sizes = {
-        kind: workers.ask("simak", {"task": "describe", "model": str(folder_of(model))})
+        kind: session.workers.ask("simak", {"task": "describe", "model": str(folder_of(model))})
         for kind, model in SHARING.items()
     }
     measured = "; ".join(f"{kind} {size['kv_bytes'] / 1e3:.1f} kB" for kind, size in sizes.items())
     return [check("KV for a token with 9, 3 and 1 KV heads, 135M shape", measured)]
 
 
-def paging(workers: Workers, rounds: int, quick: bool) -> list[Json]:
+def paging(session: Session) -> list[Json]:
     draw = random.Random(0)
-    lengths = [draw.randint(4, 8) if quick else draw.randint(512, 1536) for _ in range(8)]
-    request = {"task": "clients", "model": str(folder_of(SMOL)), "clients": 8, "lengths": [2 if quick else 64] * 8}
-    slots = workers.ask("simak", request | {"prompts": [prose_tokens()[:length] for length in lengths]})
+    lengths = [draw.randint(4, 8) if session.quick else draw.randint(512, 1536) for _ in range(8)]
+    request = {
+        "task": "clients",
+        "model": str(folder_of(SMOL)),
+        "clients": 8,
+        "lengths": [2 if session.quick else 64] * 8,
+    }
+    slots = session.workers.ask("simak", request | {"prompts": [prose_tokens()[:length] for length in lengths]})
     paged = 1 - slots["filled_slots"] / slots["allocated_slots"]
     context = config_of(folder_of(SMOL))["max_position_embeddings"]
     reserved = 1 - (sum(lengths) / len(lengths) + 32) / context
@@ -87,5 +94,9 @@ def recurrent(model: str, count: int, tokens: int, quick: bool) -> Race:
 
     work = Work(request, len(sources), "sources", max(len(sources) // 32, 1))
     shape = f"{sizes['cell']} with {sizes['attention']} attention, vocabulary {len(ids) + 2:,}"
-    rivals = pytorch("PyTorch", batch_modes(256, 64, 1024), 3, 3)
+    batches = modes(("batch", (256, 64, 1024)))
+    rivals = [
+        Contender("PyTorch float32", "pytorch", 3, batches, {"dtype": "float32"}),
+        Contender("PyTorch bf16", "pytorch", 3, batches, {"dtype": "bfloat16"}, may_shorten=True),
+    ]
     return Race(f"Decode {work.size:,} sources to {tokens} tokens, {shape}", "tokens/s", work, rivals)

@@ -1,34 +1,35 @@
-"""The models' files. Those that are made here are kept in ~/.cache/simak-bench, which may be deleted at any time."""
+"""The models' files, and the arithmetic that they take."""
 
 import json
 import math
-import os
 import shutil
 import subprocess
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from bench.worker import built
-
-CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "simak-bench"
+from bench.machine import built, made
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 T5 = "google-t5/t5-small"
-RANDOM = "random-0.5b"
-QWEN_SIZES = {
-    "hidden_size": 896,
-    "intermediate_size": 4864,
-    "num_attention_heads": 14,
-    "num_key_value_heads": 2,
-    "num_hidden_layers": 24,
-    "vocab_size": 151936,
+RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
+MPNET = "sentence-transformers/all-mpnet-base-v2"
+FLAN = "google/flan-t5-base"
+BART = "facebook/bart-large-cnn"
+DECODERS = {"135m": SMOL, "0.5b": "random-0.5b", "1b": "random-1b", "8b": "random-8b"}
+SIZE_NAMES = "hidden_size intermediate_size num_attention_heads num_key_value_heads num_hidden_layers vocab_size"
+# Llamas with random weights, in the sizes of Qwen2.5-0.5B, Llama 3.2 1B and Llama 3.1 8B, and of SmolLM2 with other
+# numbers of KV heads. The rest of the configuration, with the tied head, and the tokenizer are SmolLM2's.
+RANDOM_SIZES = {
+    "random-0.5b": (896, 4864, 14, 2, 24, 151936),
+    "random-1b": (2048, 8192, 32, 8, 16, 128256),
+    "random-8b": (4096, 14336, 32, 8, 32, 128256),
+    "random-mha": (576, 1536, 9, 9, 30, 49152),
+    "random-mqa": (576, 1536, 9, 1, 30, 49152),
 }
-# Llamas with random weights. The rest of the configuration, and the tokenizer, are SmolLM2's.
-RANDOM_SIZES = {RANDOM: QWEN_SIZES, "random-mha": {"num_key_value_heads": 9}, "random-mqa": {"num_key_value_heads": 1}}
 # Recurrent encoder-decoders with random weights. The first has the shape of the example that pronounces words.
 RECURRENT = {
     "random-lstm": {"cell": "lstm", "attention": "bahdanau", "hidden_size": 64, "embedding_size": 32, "vocab_size": 69},
@@ -43,12 +44,14 @@ RECURRENT = {
 }
 
 
+def short_name(model: str) -> str:
+    return f"{model[7:].upper()} shape" if model in RANDOM_SIZES else model.split("/")[-1].removesuffix("-Instruct")
+
+
 @cache
 def folder_of(model: str) -> Path:
-    if model in RANDOM_SIZES:
-        return random_llama(model)
-    if model in RECURRENT:
-        return random_recurrent(model)
+    if model in RANDOM_SIZES or model in RECURRENT:
+        return made(model, partial(random_recurrent if model in RECURRENT else random_llama, model))
     from huggingface_hub import try_to_load_from_cache
 
     file = try_to_load_from_cache(model, "model.safetensors")
@@ -81,6 +84,21 @@ def llama_shapes(config: dict[str, Any]) -> dict[str, tuple[int, ...]]:
     return {f"model.{name}.weight": shape for name, shape in shapes.items()}
 
 
+def decoder_operations(model: str, sequences: int, known: int, new: int, logits: int) -> float:
+    """For `new` tokens of each sequence after `known` ones, and the head for `logits` of them."""
+    config = config_of(folder_of(model))
+    head, *layers = (math.prod(shape) for shape in llama_shapes(config).values())
+    attention = 2 * config["num_hidden_layers"] * config["hidden_size"] * (known + new / 2)
+    return 2 * sequences * (new * (sum(layers) + attention) + logits * head)
+
+
+def encoder_operations(model: str, lengths: list[int]) -> float:
+    config = config_of(folder_of(model))
+    width = config["hidden_size"]
+    per_token = (4 * width + 2 * config["intermediate_size"] + 2 * length for length in lengths)
+    return 2 * config["num_hidden_layers"] * width * sum(map(math.prod, zip(lengths, per_token, strict=True)))
+
+
 def to_bf16(values: Any) -> Any:
     return (values.astype(np.float32, copy=False).view(np.uint32) >> 16).astype(np.uint16)
 
@@ -89,10 +107,7 @@ def from_bf16(bits: Any) -> Any:
     return (bits.astype(np.uint32) << 16).view(np.float32)
 
 
-def random_recurrent(name: str) -> Path:
-    folder = CACHE / name
-    if (folder / "tokenizer.json").exists():
-        return folder
+def random_recurrent(name: str, folder: Path) -> None:
     import tokenizers
     import torch
 
@@ -104,15 +119,11 @@ def random_recurrent(name: str) -> Path:
     models.save(models.build(config | sizes | {"decoder_hidden_size": 2 * sizes["hidden_size"]}), folder)
     words = tokenizers.models.WordLevel({str(number): number for number in range(sizes["vocab_size"])}, unk_token="0")
     tokenizers.Tokenizer(words).save(str(folder / "tokenizer.json"))
-    return folder
 
 
-def random_llama(model: str) -> Path:
-    folder = CACHE / model
-    if (folder / "config.json").exists():
-        return folder
-    folder.mkdir(parents=True, exist_ok=True)
-    config = config_of(folder_of(SMOL)) | RANDOM_SIZES[model]
+def random_llama(model: str, folder: Path) -> None:
+    folder.mkdir()
+    config = config_of(folder_of(SMOL)) | dict(zip(SIZE_NAMES.split(), RANDOM_SIZES[model], strict=True))
     shapes, header, end = llama_shapes(config), {}, 0
     for name, shape in shapes.items():
         start, end = end, end + 2 * math.prod(shape)
@@ -129,51 +140,4 @@ def random_llama(model: str) -> Path:
             file.write(np.resize(values, shape))
     for name in ("tokenizer.json", "tokenizer_config.json"):
         shutil.copyfile(folder_of(SMOL) / name, folder / name)
-    (folder / "config.json").write_text(json.dumps(config))  # Last, as the sign that the folder is whole.
-    return folder
-
-
-def as_gguf(folder: Path, weights: str) -> Path:
-    """A Llama checkpoint in bfloat16 with a tied head, for llama.cpp. `weights` is "bf16" or "f16"."""
-    file = CACHE / f"{folder.name}-{weights}.gguf"
-    if file.exists():
-        return file
-    import gguf
-    import safetensors
-
-    CACHE.mkdir(parents=True, exist_ok=True)
-    config, partial = config_of(folder), file.with_suffix(".partial")
-    heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
-    writer = gguf.GGUFWriter(partial, "llama")
-    tokenizer = json.loads((folder / "tokenizer.json").read_text())["model"]
-    tokens = sorted(tokenizer["vocab"], key=tokenizer["vocab"].get)
-    writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
-    writer.add_token_list(tokens + [f"[unused{number}]" for number in range(len(tokens), config["vocab_size"])])
-    writer.add_token_merges(tokenizer["merges"])
-    writer.add_bos_token_id(config["bos_token_id"])
-    writer.add_eos_token_id(config["eos_token_id"])
-    writer.add_vocab_size(config["vocab_size"])
-    writer.add_context_length(config["max_position_embeddings"])
-    writer.add_embedding_length(config["hidden_size"])
-    writer.add_feed_forward_length(config["intermediate_size"])
-    writer.add_block_count(config["num_hidden_layers"])
-    writer.add_head_count(heads["q_proj"])
-    writer.add_head_count_kv(heads["k_proj"])
-    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
-    writer.add_rope_freq_base(config["rope_theta"])
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
-    for name, tensor in sorted(safetensors.deserialize((folder / "model.safetensors").read_bytes())):
-        bits = np.frombuffer(tensor["data"], np.uint16).reshape(tensor["shape"])
-        if count := heads.get(name.split(".")[-2]):  # llama.cpp rotates neighbours, not a head's two halves.
-            bits = bits.reshape(count, 2, -1, bits.shape[1]).swapaxes(1, 2).reshape(bits.shape)
-        target = names.get_name(name, try_suffixes=(".weight",))
-        if bits.ndim == 2 and weights == "bf16":
-            writer.add_tensor(target, bits, raw_dtype=gguf.GGMLQuantizationType.BF16)
-        else:
-            writer.add_tensor(target, from_bf16(bits).astype(np.float16 if bits.ndim == 2 else np.float32))
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
-    return partial.rename(file)
+    (folder / "config.json").write_text(json.dumps(config))

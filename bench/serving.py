@@ -2,14 +2,14 @@
 
 import random
 import statistics
-from pathlib import Path
 
+from bench import rivals
+from bench.decoding import GOALS, prose_tokens
 from bench.limits import check
 from bench.models import SMOL, folder_of
-from bench.race import Contender, Race, Work
+from bench.race import Contender, Race, Session, Work
 from bench.report import spread
-from bench.worker import Json, Workers
-from bench.workloads import prose_tokens
+from bench.worker import Json
 
 CLIENTS = 16
 SERVER = Contender("simak", "servers simak")
@@ -17,10 +17,6 @@ IN_PROCESS = Contender("simak's C++ API", "simak", 0.95)
 PERSON = {"name": {"type": "string", "maxLength": 40}, "age": {"type": "integer"}, "retired": {"type": "boolean"}}
 #: No reply gets to its end, so each has as many tokens as one without a schema.
 PEOPLE = {"type": "array", "minItems": 50, "items": {"type": "object", "properties": PERSON, "required": list(PERSON)}}
-
-
-def has_bfloat16() -> bool:
-    return "bf16" in Path("/proc/cpuinfo").read_text()
 
 
 def clients_request(prompts: list[list[int]], lengths: list[int]) -> Json:
@@ -40,16 +36,10 @@ def load(count: int, prompt: tuple[int, int], reply: tuple[int, int]) -> Work:
     return Work(lambda n: clients_request(prompts[:n], lengths[:n]), count, "requests", 2)
 
 
-def mixed(quick: bool) -> Race:
-    work = load(2, (4, 8), (2, 4)) if quick else load(32, (16, 400), (16, 128))
-    rivals = [
-        Contender("llama.cpp's server", "servers llama", 2, [{"weights": "f16"}]),
-        # Without bfloat16 instructions, that type is several times slower.
-        Contender("vLLM", "servers vllm", 2, [{"weights": "bfloat16" if has_bfloat16() else "float32"}]),
-        IN_PROCESS,
-    ]
-    title = f"{CLIENTS} clients, {work.size} prompts of 16 to 400 tokens, replies of 16 to 128, SmolLM2-135M"
-    return Race(title, "tokens/s", work, rivals, SERVER)
+def mixed(precision: str, quick: bool) -> Race:
+    work = load(2, (4, 8), (2, 4)) if quick else load(24, (16, 200), (16, 96))
+    title = f"Serve {CLIENTS} clients prompts of 16 to 200 tokens and replies of 16 to 96, SmolLM2-135M"
+    return Race(title, "tokens/s", work, rivals.servers(precision), SERVER, precision, goals=GOALS)
 
 
 def replies(quick: bool) -> Work:
@@ -64,19 +54,19 @@ def overhead(quick: bool) -> Race:
 
 def schema(quick: bool) -> Race:
     body = {"response_format": {"type": "json_schema", "json_schema": {"name": "people", "schema": PEOPLE}}}
-    rivals = [Contender("simak with no schema", SERVER.engine, 0.9)]
+    free = Contender("simak with no schema", SERVER.engine, 0.9)
     held = Contender(SERVER.name, SERVER.engine, settings={"body": body})
-    return Race("The same, held to a JSON schema", "tokens/s", replies(quick), rivals, held)
+    return Race("The same, held to a JSON schema", "tokens/s", replies(quick), [free], held)
 
 
-def prefix(workers: Workers, rounds: int, quick: bool) -> list[Json]:
-    length = 64 if quick else 2000
+def prefix(session: Session) -> list[Json]:
+    length = 64 if session.quick else 2000
 
     def wait(start: int, ending: int) -> float:
         prompt = prose_tokens()[start : start + length] + prose_tokens()[-ending:][:20]
-        return workers.ask(SERVER.engine, clients_request([prompt], [1]) | {"reuse": True})["waits"][0]
+        return session.workers.ask(SERVER.engine, clients_request([prompt], [1]) | {"reuse": True})["waits"][0]
 
-    pairs = [(wait(start, 20), wait(start, 40)) for start in range(rounds)]
+    pairs = [(wait(start, 20), wait(start, 40)) for start in range(session.rounds)]
     gains = [cold / warm for cold, warm in pairs]
     cold, warm = (statistics.median(waits) for waits in zip(*pairs, strict=True))
     title = f"First token after a prefix of {length:,} tokens and 20 more, cold and then repeated"
@@ -90,9 +80,11 @@ def prefix(workers: Workers, rounds: int, quick: bool) -> list[Json]:
     ]
 
 
-def stall(workers: Workers, rounds: int, quick: bool) -> list[Json]:
-    length = 64 if quick else 4000
-    seen = workers.ask("simak", clients_request([prose_tokens()[-8:], prose_tokens()[:length]], []) | {"task": "stall"})
+def stall(session: Session) -> list[Json]:
+    length = 64 if session.quick else 4000
+    seen = session.workers.ask(
+        "simak", clients_request([prose_tokens()[-8:], prose_tokens()[:length]], []) | {"task": "stall"}
+    )
     measured = f"{seen['tokens']} tokens in {seen['steps']} steps, at most {seen['seconds']:.2f} s apart"
     title = f"A running stream while a prompt of {length:,} tokens is read"
     return [check(title, measured, "3 steps without a token", seen["steps"] - seen["tokens"] <= 3)]

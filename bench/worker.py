@@ -2,7 +2,7 @@
 
 A request is a line of JSON with a `task`, `threads` and the task's inputs. The reply has `seconds`, and may have the
 `amount` of work where only the engine knows it, and a `sample` of the result to compare by eye; or it has `error`.
-Besides, `about` asks for versions, and `unload` frees the models.
+The task `about` asks for versions.
 """
 
 import json
@@ -10,10 +10,12 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+from bench.machine import built, installed
 
 Json = dict[str, Any]
 
@@ -22,26 +24,37 @@ class WorkerError(Exception):
     pass
 
 
-def built(program: str) -> str:
-    return str(Path(os.environ["SIMAK_BUILD"]) / program)
+def command_of(engine: str) -> list[str]:
+    module, *arguments = engine.split()
+    if module == "simak":
+        return [built("bench_driver")]
+    try:
+        python = str(installed("optimum") / "bin/python") if module == "optimum" else sys.executable
+    except subprocess.CalledProcessError as error:
+        raise WorkerError("it would not install") from error
+    return [python, "-m", f"bench.peers.{module}", *arguments]
+
+
+def descendants(process: Path) -> Iterator[Path]:
+    for file in process.glob("task/*/children"):
+        for child in map(process.with_name, file.read_text().split()):
+            yield from (child, *descendants(child))
 
 
 class Worker:
-    """`engine` is "simak", or a module of peers/ and its arguments. It and its children are stopped between requests,
-    so that their threads cannot spin."""
+    """`engine` is "simak" or a module of peers/. Further words are its arguments, or just tell two processes apart.
+    It and its children are stopped between requests, so that their threads cannot spin."""
 
     def __init__(self, engine: str, threads: int) -> None:
-        command = (
-            [built("bench_driver")] if engine == "simak" else [sys.executable, "-m", *f"bench.peers.{engine}".split()]
-        )
         limits = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "RAYON_NUM_THREADS"), str(threads))
         self.threads = threads
         self.process = subprocess.Popen(
-            command,
+            command_of(engine),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
-            env=os.environ | limits,
+            # NumPy's threads would spin beside the engine's.
+            env=os.environ | limits | {"OPENBLAS_NUM_THREADS": "1"},
             start_new_session=True,
         )
 
@@ -50,7 +63,8 @@ class Worker:
         line = ""
         if self.process.poll() is None:
             self.signal_all(signal.SIGCONT)
-            print(json.dumps(request | {"threads": self.threads}), file=self.process.stdin, flush=True)
+            with suppress(BrokenPipeError):
+                print(json.dumps(request | {"threads": self.threads}), file=self.process.stdin, flush=True)
             line = self.process.stdout.readline()
             self.signal_all(signal.SIGSTOP)
         reply = json.loads(line) if line else {"error": "its process ended"}
@@ -64,43 +78,34 @@ class Worker:
             os.killpg(self.process.pid, number)
 
     def peak_bytes(self) -> int:
-        status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return 1024 * int(status.split("VmHWM:")[1].split()[0])
+        """Since the last call. Of a worker that runs a server, only the server counts."""
+        own, total = Path(f"/proc/{self.process.pid}"), 0
+        for process in list(descendants(own)) or [own]:
+            total += 1024 * int((process / "status").read_text().split("VmHWM:")[1].split()[0])
+            (process / "clear_refs").write_text("5")
+        return total
 
     def close(self) -> None:
-        self.signal_all(signal.SIGKILL)
-        self.process.wait()
+        if self.process.returncode is None:
+            self.signal_all(signal.SIGKILL)
+            self.process.wait()
 
 
 class Workers:
-    """Starts each engine when it is first wanted, and again after it has failed."""
+    """Starts each engine when it is first wanted, and again after it has failed or been closed."""
 
     def __init__(self, threads: int) -> None:
         self.threads = threads
         self.started: dict[str, Worker] = {}
 
-    def ask(self, engine: str, request: Json) -> Json:
+    def __getitem__(self, engine: str) -> Worker:
         if engine not in self.started or self.started[engine].process.poll() is not None:
             self.started[engine] = Worker(engine, self.threads)
-        return self.started[engine].ask(request)
+        return self.started[engine]
 
-    def unload(self) -> None:
-        for worker in self.started.values():
-            if worker.process.poll() is None:
-                worker.ask({"task": "unload"})
+    def ask(self, engine: str, request: Json) -> Json:
+        return self[engine].ask(request)
 
     def close(self) -> None:
-        for worker in self.started.values():
-            worker.close()
-
-
-def serve(reply_to: Callable[[Json], Json]) -> None:
-    """A peer's main loop."""
-    replies = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)  # What a library prints must not pass for a reply.
-    for line in sys.stdin:
-        try:
-            reply = reply_to(json.loads(line))
-        except Exception as error:
-            reply = {"error": f"{type(error).__name__}: {error}"}
-        print(json.dumps(reply), file=replies, flush=True)
+        while self.started:
+            self.started.popitem()[1].close()

@@ -56,9 +56,11 @@ Json time_attention(const Json& request) {
 
   store_keys();  // A running engine's pages have been touched before.
   return {{"seconds", seconds_for([&] {
-             store_keys();
-             if (!request.value("store_only", false))
-               ops->attention(*ops->plan(layout, heads), spec, q, {store.get(), 0}, y);
+             for (int left = request.value("repeats", 1); left > 0; --left) {
+               store_keys();
+               if (!request.value("store_only", false))
+                 ops->attention(*ops->plan(layout, heads), spec, q, {store.get(), 0}, y);
+             }
            })}};
 }
 

@@ -18,9 +18,9 @@ double seconds_for(const Work& work) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
-/// Exactly so many greedy tokens.
+/// Exactly so many greedy tokens, each from a pass of its own.
 inline GenerateRequest greedy(const std::vector<Token>& prompt, int tokens) {
-  return {.prompt = prompt, .max_tokens = tokens, .min_tokens = tokens, .temperature = 0.0F};
+  return {.prompt = prompt, .max_tokens = tokens, .min_tokens = tokens, .temperature = 0.0F, .speculate = false};
 }
 
 const cpu::Kernels& kernels();

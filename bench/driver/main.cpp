@@ -11,13 +11,19 @@ namespace {
 
 using Texts = std::vector<std::string>;
 
-/// Submits every input and then waits for them all, as a client with a batch does.
+/// Submits every input and then waits for them all, as a client with a batch does, or else waits for each.
 template <class Inputs, class Submit>
-auto run_all(const Inputs& inputs, const Submit& submit) {
+auto run_all(const Inputs& inputs, const Submit& submit, bool one_by_one = false) {
   std::vector<decltype(submit(inputs.front()))> pending;
   std::vector<decltype(pending.front().get())> results;
   const double seconds = seconds_for([&] {
-    for (const auto& input : inputs) pending.push_back(submit(input));
+    for (const auto& input : inputs) {
+      if (one_by_one) {
+        results.push_back(submit(input).get());
+      } else {
+        pending.push_back(submit(input));
+      }
+    }
     for (auto& result : pending) results.push_back(result.get());
   });
   return std::pair(seconds, std::move(results));
@@ -32,12 +38,26 @@ Json sample(const Filling& result) { return result.masks.front().front().token; 
 
 template <class Submit>
 Json time_texts(const Json& request, const Submit& submit) {
-  const auto [seconds, results] = run_all(request.at("texts").get<Texts>(), submit);
+  const auto [seconds, results] = run_all(request.at("texts").get<Texts>(), submit, request.value("one by one", false));
   return {{"seconds", seconds}, {"sample", sample(results.front())}};
+}
+
+/// A greedy reply that ends where the model ends it. Its prompt's pass is left out.
+Json time_reply(Engine& engine, const Json& request) {
+  const Generation reply = engine
+                               .generate({.prompt = request.at("prompts").front().get<std::vector<Token>>(),
+                                          .max_tokens = request.at("steps").get<int>() + 1,
+                                          .temperature = 0.0F,
+                                          .speculate = request.value("speculate", true)})
+                               .get();
+  return {{"seconds", reply.timings.total - reply.timings.first_token},
+          {"amount", reply.token_ids.size() - 1},
+          {"sample", reply.token_ids}};
 }
 
 /// Prefills the prompts, and then takes `steps` greedy steps. If there are any, only they are timed.
 Json time_decoder(Engine& engine, const Json& request) {
+  if (request.value("natural", false)) return time_reply(engine, request);
   const int steps = request.at("steps");
   const auto prompts = request.at("prompts").get<Prompts>();
   const auto [seconds, results] =
@@ -67,9 +87,10 @@ Json time_recurrent(Engine& engine, const Json& request) {
 Json time_generate(Engine& engine, const Json& request) {
   const int most = request.at("max_tokens");
   const int beams = request.at("beams");
-  const auto [seconds, results] = run_all(request.at("texts").get<Texts>(), [&](const std::string& text) {
+  const auto submit = [&](const std::string& text) {
     return engine.generate({.prompt = text, .max_tokens = most, .temperature = 0.0F, .beams = beams});
-  });
+  };
+  const auto [seconds, results] = run_all(request.at("texts").get<Texts>(), submit, request.value("one by one", false));
   int tokens = 0;
   for (const Generation& result : results) tokens += result.usage.completion_tokens;
   return {{"seconds", seconds}, {"amount", tokens}, {"sample", results.front().text}};
@@ -105,31 +126,45 @@ Json time_engine(Engine& engine, const std::string& task, const Json& request) {
   }
   const Description model = engine.describe();
   if (task == "describe") return {{"weight_bytes", model.weight_bytes}, {"kv_bytes", model.kv_bytes_per_token}};
-  if (task != "read_weights") fail(ErrorCode::bad_request, "there is no task '{}'", task);
-  const double bandwidth = engine.measure_limits().read_bytes_per_second;
-  return {{"seconds", static_cast<double>(model.weight_bytes) / bandwidth}, {"amount", 1}, {"sample", bandwidth}};
+  if (task != "limits") fail(ErrorCode::bad_request, "there is no task '{}'", task);
+  const MachineLimits limits = engine.measure_limits();
+  return {{"bytes", limits.read_bytes_per_second}, {"operations", limits.matrix_flops}};
 }
 
-Json reply_to(const Json& request, std::map<std::string, Engine>& engines) {
+/// Models stay loaded until a request wants other options.
+class Engines {
+ public:
+  Engine& operator[](const Json& request) {
+    const std::map<std::string, Precision> precisions{
+        {"bf16", Precision::bf16}, {"int8", Precision::int8}, {"int4", Precision::int4}};
+    // Every round has the same inputs, which the prefix cache would answer. A row may use it if it times no prefill.
+    const Options options{.precision = precisions.at(request.value("precision", "bf16")),
+                          .threads = request.at("threads"),
+                          .reuse_prefixes = request.value("reuse", false)};
+    const Json key{options.precision, options.reuse_prefixes};
+    if (std::exchange(key_, key) != key) engines_.clear();
+    const std::string model = request.at("model");
+    return engines_.try_emplace(model, model, options).first->second;
+  }
+
+ private:
+  Json key_;
+  std::map<std::string, Engine> engines_;
+};
+
+Json reply_to(const Json& request, Engines& engines) {
   const std::string task = request.at("task");
   if (task == "about") return {{"about", fmt::format("simak {} on {}", version(), kernels().isa)}};
   if (task == "attention") return time_attention(request);
   if (task == "tokenize") return time_tokenizer(request);
-  if (task == "unload") {
-    engines.clear();
-    return Json::object();
-  }
-  const std::string model = request.at("model");
-  // Every round has the same inputs, which the prefix cache would answer. Only a row that times no prefill may use it.
-  const Options options{.threads = request.at("threads"), .reuse_prefixes = request.value("reuse", false)};
-  return time_engine(engines.try_emplace(model, model, options).first->second, task, request);
+  return time_engine(engines[request], task, request);
 }
 
 }  // namespace
 }  // namespace simak::bench
 
 int main() {  // NOLINT(bugprone-exception-escape)
-  std::map<std::string, simak::Engine> engines;
+  simak::bench::Engines engines;
   for (std::string line; std::getline(std::cin, line);) {
     try {
       std::cout << simak::bench::reply_to(nlohmann::json::parse(line), engines) << '\n' << std::flush;

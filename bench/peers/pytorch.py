@@ -1,16 +1,17 @@
 """PyTorch, `transformers` and `sentence-transformers`. Each task returns the call to time, which gives a sample."""
 
-import time
+import copy
 from collections.abc import Callable, Iterator
-from functools import cache
-from importlib.metadata import version
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 import transformers
 
-from bench.worker import Json, serve
+from bench.peers import batches, divergence, loaded, serve, time_steps, timed, versions
+from bench.worker import Json
 from examples.recurrent import models as recurrent_models
 
 Call = Callable[[], Json]
@@ -30,7 +31,6 @@ PIPELINES = {
 WINDOW, OVERLAP, ANSWER_TOKENS = 384, 128, 15
 
 
-@cache
 def load(task: str, folder: str, dtype_name: str) -> Any:
     dtype = getattr(torch, dtype_name)
     if task in MODEL_CLASSES:
@@ -50,10 +50,6 @@ def tokenizer_for(folder: str) -> Any:
     return transformers.AutoTokenizer.from_pretrained(folder)
 
 
-def batches(texts: list[Any], size: int) -> Iterator[list[Any]]:
-    return (texts[first : first + size] for first in range(0, len(texts), size))
-
-
 def attention(request: Json) -> Call:
     def random(heads: int) -> Any:
         return torch.randn(1, heads, request["length"], request["head_size"]).to(getattr(torch, request["dtype"]))
@@ -63,7 +59,8 @@ def attention(request: Json) -> Call:
     k, v = (random(request["kv_heads" if grouped else "heads"]) for _ in range(2))
 
     def call() -> Json:
-        torch.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=grouped)
+        for _ in range(request.get("repeats", 1)):
+            torch.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=grouped)
         return {}
 
     def materialised() -> Json:
@@ -92,9 +89,40 @@ def recurrent(model: Any, request: Json) -> Call:
     return call
 
 
-def prefill(model: Any, request: Json) -> Call:
-    ids = torch.tensor(request["prompts"])
-    return lambda: {"sample": model(ids, logits_to_keep=1).logits[0].argmax(-1).tolist()}
+@lru_cache(1)
+def cache_after(model: Any, prefix: tuple[int, ...]) -> Any:
+    return model(torch.tensor([prefix]), logits_to_keep=1).past_key_values
+
+
+def decoder(request: Json) -> Json:
+    model = loaded(load, "decoder", request["model"], request["dtype"])
+
+    def steps() -> Iterator[list[int]]:
+        ids, cache = torch.tensor(request["prompts"]), None
+        if request.get("reuse"):
+            cache = copy.deepcopy(cache_after(model, tuple(request["prompts"][0][:-1])))
+            ids = ids[:, -1:]
+        for _ in range(request["steps"] + 1):
+            output = model(ids, past_key_values=cache, logits_to_keep=1)
+            ids, cache = output.logits.argmax(-1), output.past_key_values
+            yield ids[0].tolist()
+            if request.get("natural") and ids[0] == model.config.eos_token_id:
+                return
+
+    return time_steps(request, steps())
+
+
+def accuracy(request: Json) -> Json:
+    """With `save`, its log-probabilities become the reference."""
+    model = loaded(load, "decoder", request["model"], request["dtype"])
+
+    def logits_of(ids: list[int]) -> Any:
+        return model(torch.tensor([ids])).logits[0, :-1].float()
+
+    if "save" not in request:
+        return divergence(request, logits_of)
+    np.save(request["save"], [logits_of(ids).log_softmax(-1).numpy() for ids in request["prompts"]])
+    return {}
 
 
 def generate(model: Any, request: Json, texts: list[str], first: int) -> Call:
@@ -139,9 +167,7 @@ def call_for(request: Json) -> Call:
     task = request["task"]
     if task == "attention":
         return attention(request)
-    model = load(task, request["model"], request["dtype"])
-    if task == "decoder":
-        return prefill(model, request)
+    model = loaded(load, task, request["model"], request["dtype"])
     if task == "recurrent":
         return recurrent(model, request)
     # In order of length, a batch needs the least padding.
@@ -162,20 +188,17 @@ def call_for(request: Json) -> Call:
 
 
 def reply_to(request: Json) -> Json:
-    if request["task"] == "about":
-        return {"about": ", ".join(f"{x} {version(x)}" for x in ("torch", "transformers", "sentence-transformers"))}
-    if request["task"] == "unload":
-        load.cache_clear()
-        return {}
     torch.set_num_threads(request["threads"])
+    if request["task"] in ("decoder", "divergence"):
+        with torch.inference_mode():
+            return (decoder if request["task"] == "decoder" else accuracy)(request)
     call = call_for(request)
     with torch.inference_mode():
-        start = time.perf_counter()
-        reply = call()
-        return reply | {"seconds": time.perf_counter() - start}
+        return timed(call)
 
 
 if __name__ == "__main__":
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    serve(reply_to)
+    tasks = [*MODEL_CLASSES, *PIPELINES, "attention", "divergence", "embed", "recurrent", "rerank"]
+    serve(lambda: versions("torch", "transformers", "sentence-transformers"), dict.fromkeys(tasks, reply_to))

@@ -1,4 +1,7 @@
-"""A server of OpenAI's API on loopback, and its clients. The argument is simak, llama or vllm."""
+"""A server of OpenAI's API on loopback, and its clients. The argument is simak, llama or vllm.
+
+A further argument only tells two of them apart.
+"""
 
 import http.client
 import json
@@ -8,11 +11,14 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from ctypes.util import find_library
 from functools import cache
 from pathlib import Path
 
-from bench.models import as_gguf
-from bench.worker import Json, built, serve
+from bench.gguf_files import as_gguf
+from bench.machine import built, installed
+from bench.peers import loaded, serve
+from bench.worker import Json
 
 KIND = sys.argv[1]
 CLIENTS, CONTEXT = 16, 1024
@@ -24,15 +30,23 @@ EXTRAS: dict[str, Json] = {"llama": {"ignore_eos": True, "cache_prompt": False},
 def program() -> str:
     if KIND == "simak":
         return built("simak")
-    variable = {"llama": "SIMAK_BENCH_LLAMA_SERVER", "vllm": "SIMAK_BENCH_VLLM"}[KIND]
-    if variable not in os.environ:
-        raise RuntimeError(f"{variable} is not set")
-    return os.environ[variable]
+    variable, name = {"llama": ("SIMAK_BENCH_LLAMA_SERVER", "llama-server"), "vllm": ("SIMAK_BENCH_VLLM", "vllm")}[KIND]
+    return os.environ.get(variable) or str(installed(KIND) / "bin" / name)
+
+
+def environment() -> dict[str, str]:
+    if KIND != "vllm":
+        return {}
+    # The libraries are those that its manual asks for. It would also keep a core for its front end.
+    libraries = [find_library("tcmalloc_minimal"), *Path(program()).parent.parent.glob("lib/libiomp5.so")]
+    preload = ":".join(str(library) for library in libraries if library)
+    return {"LD_PRELOAD": preload, "VLLM_CPU_NUM_OF_RESERVED_CPU": "0", "VLLM_CPU_KVCACHE_SPACE": "2"}
 
 
 def arguments(folder: str, weights: str, threads: int, reuse: bool) -> list[object]:
     if KIND == "simak":
-        return ["serve", f"model={folder}", "--threads", threads, *([] if reuse else ["--no-prefix-reuse"])]
+        options = ["--precision", weights, "--threads", threads, *([] if reuse else ["--no-prefix-reuse"])]
+        return ["serve", f"model={folder}", *options]
     if KIND == "llama":
         sizes = ["--parallel", CLIENTS, "--ctx-size", CLIENTS * CONTEXT, "--cache-ram", 0]
         return ["--model", as_gguf(Path(folder), weights), "--threads", threads, "--flash-attn", "on", *sizes]
@@ -40,27 +54,30 @@ def arguments(folder: str, weights: str, threads: int, reuse: bool) -> list[obje
     return ["serve", folder, *names, "--max-model-len", CONTEXT, "--no-enable-prefix-caching"]
 
 
-@cache
-def port_of(folder: str, weights: str, threads: int, reuse: bool) -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port: int = probe.getsockname()[1]
-    command = [program(), *arguments(folder, weights, threads, reuse), "--host", "127.0.0.1", "--port", port]
-    # vLLM would keep a core for its front end, and report its use.
-    vllm = {"VLLM_CPU_NUM_OF_RESERVED_CPU": "0", "VLLM_CPU_KVCACHE_SPACE": "2", "VLLM_NO_USAGE_STATS": "1"}
-    quiet = subprocess.DEVNULL
-    server = subprocess.Popen(list(map(str, command)), stdin=quiet, stdout=quiet, stderr=quiet, env=os.environ | vllm)
-    for _ in range(PATIENCE * 10):
-        if server.poll() is not None:
-            break
+class Server:
+    def __init__(self, folder: str, weights: str, threads: int, reuse: bool) -> None:
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            self.port: int = probe.getsockname()[1]
+        command = [program(), *arguments(folder, weights, threads, reuse), "--host", "127.0.0.1", "--port", self.port]
+        words, quiet = list(map(str, command)), subprocess.DEVNULL
+        self.process = subprocess.Popen(words, stdin=quiet, stdout=quiet, stderr=quiet, env=os.environ | environment())
+        deadline = time.monotonic() + PATIENCE
+        while not self.is_ready():
+            if self.process.poll() is not None or time.monotonic() > deadline:
+                raise RuntimeError(f"it did not start: {' '.join(words)}")
+            time.sleep(0.1)
+
+    def __del__(self) -> None:
+        self.process.terminate()
+        self.process.wait()
+
+    def is_ready(self) -> bool:
         try:
-            connection = http.client.HTTPConnection("127.0.0.1", port)
+            connection = http.client.HTTPConnection("127.0.0.1", self.port)
             connection.request("GET", "/health")
-            if connection.getresponse().status == 200:
-                return port
+            return connection.getresponse().status == 200
         except ConnectionError:
-            pass
-        time.sleep(0.1)
-    raise RuntimeError(f"it did not start: {' '.join(map(str, command))}")
+            return False
 
 
 def complete(port: int, body: Json) -> tuple[float, int]:
@@ -79,19 +96,23 @@ def complete(port: int, body: Json) -> tuple[float, int]:
     return wait, json.loads(last.removeprefix(b"data:"))["usage"]["completion_tokens"]
 
 
-def reply_to(request: Json) -> Json:
-    if request["task"] == "about" and KIND != "simak":
-        said = subprocess.run([program(), "--version"], capture_output=True, text=True, check=True)
-        version = next(
-            line for line in (said.stdout + said.stderr).splitlines() if line[:1].isdigit() or "version:" in line
-        )
-        return {"about": f"{Path(program()).name} {version}"}
-    if request["task"] != "clients":
-        return {"about": "simak serve"}
-    port = port_of(request["model"], request.get("weights", ""), request["threads"], request.get("reuse", False))
+@cache
+def about() -> str:
+    if KIND == "simak":
+        return ""
+    said = subprocess.run([program(), "--version"], capture_output=True, text=True, check=True)
+    lines = (said.stdout + said.stderr).splitlines()
+    return f"{Path(program()).name} {next(line for line in lines if line[:1].isdigit() or 'version:' in line)}"
+
+
+def time_clients(request: Json) -> Json:
+    weights = request.get("weights", request["precision"])
+    port = loaded(Server, request["model"], weights, request["threads"], request.get("reuse", False)).port
 
     def ask(prompt: list[int], length: int) -> tuple[float, int]:
         body = {"model": "model", "prompt": prompt, "max_tokens": length, "temperature": 0, "stream": True}
+        if KIND == "simak":  # Replies that are held to a length loop, which would flatter speculation.
+            body["speculate"] = False
         exact = {"min_tokens": length} if KIND == "simak" else EXTRAS[KIND]
         return complete(port, body | {"stream_options": {"include_usage": True}} | request.get("body", exact))
 
@@ -101,5 +122,11 @@ def reply_to(request: Json) -> Json:
         return {"seconds": time.perf_counter() - start, "waits": waits, "amount": sum(counts), "sample": sum(counts)}
 
 
+def decoder(request: Json) -> Json:
+    prompts, steps = request["prompts"], request["steps"]
+    reply = time_clients(request | {"clients": len(prompts), "lengths": [steps + 1] * len(prompts)})
+    return {"seconds": reply["seconds"] - (max(reply["waits"]) if steps else 0)}
+
+
 if __name__ == "__main__":
-    serve(reply_to)
+    serve(about, {"clients": time_clients, "decoder": decoder})
