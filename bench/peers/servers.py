@@ -106,7 +106,7 @@ def about() -> str:
 
 
 def time_clients(request: Json) -> Json:
-    weights = request.get("weights", request["precision"])
+    weights = request.get("weights") or request.get("precision", "bf16")
     port = loaded(Server, request["model"], weights, request["threads"], request.get("reuse", False)).port
 
     def ask(prompt: list[int], length: int) -> tuple[float, int]:
