@@ -41,3 +41,7 @@ if(TARGET simak_kernels_kAmx)
 endif()
 
 add_subdirectory(fuzz)
+
+if(TARGET simak_cuda_host AND SIMAK_CUDA_TESTS)
+  add_subdirectory(cuda)
+endif()

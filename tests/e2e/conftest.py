@@ -24,14 +24,16 @@ real_model_tests_run = []
 
 
 class Simak:
-    def __init__(self, path):
-        self.path = path
+    def __init__(self, path, device=None):
+        self.path, self.device = path, device
 
     def run(self, *args, stdin=None, env=None):
         """`stdin` is bytes or text. `env` is laid over this process's environment, and None removes a variable."""
         data = stdin.encode() if isinstance(stdin, str) else stdin or b""
         variables = {name: str(value) for name, value in {**os.environ, **(env or {})}.items() if value is not None}
         command = [self.path, *(arg if isinstance(arg, bytes) else str(arg) for arg in args)]
+        if self.device and args[0] not in {"inspect", "tokenize"}:
+            command[2:2] = ["--device", self.device]
         return subprocess.run(command, input=data, env=variables, capture_output=True, check=False)
 
     def json(self, *args, stdin=None, env=None):
@@ -47,7 +49,7 @@ def simak():
     path = Path(os.environ.get("SIMAK_BUILD", ROOT / "build")).resolve() / "simak"
     if not path.is_file():
         pytest.fail(f"{path} does not exist: build it, or set SIMAK_BUILD to the build folder", pytrace=False)
-    return Simak(path)
+    return Simak(path, os.environ.get("SIMAK_DEVICE"))
 
 
 @pytest.fixture(scope="module")

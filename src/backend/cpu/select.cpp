@@ -6,16 +6,12 @@
 #include <functional>
 #include <numbers>
 
-#include "base/arithmetic.h"
+#include "backend/selection_rules.h"
 
 namespace simak::cpu {
 namespace {
 
 using Candidates = std::vector<Candidate>;
-
-constexpr auto kRanksHigher = [](const Candidate& a, const Candidate& b) {
-  return a.rank != b.rank ? a.rank > b.rank : a.token < b.token;
-};
 
 /// The `count` best of the candidates that it is offered.
 class Best {
@@ -58,12 +54,10 @@ class Row {
   void apply_rules(const Selection& rules) {
     for (const auto& [token, bias] : rules.bias) scores_[token] += bias;
     // All are read before any is written, so a token that repeats is penalised once.
-    std::vector<float> penalised;
-    for (const Token token : rules.repeated) {
-      const float score = scores_[token];
-      penalised.push_back(score < 0 ? score * rules.repetition_penalty : score / rules.repetition_penalty);
-    }
-    for (std::size_t i = 0; i < penalised.size(); ++i) scores_[rules.repeated[i]] = penalised[i];
+    std::vector<float> lowered;
+    lowered.reserve(rules.repeated.size());
+    for (const Token token : rules.repeated) lowered.push_back(penalised(scores_[token], rules.repetition_penalty));
+    for (std::size_t i = 0; i < lowered.size(); ++i) scores_[rules.repeated[i]] = lowered[i];
     for (const Token token : rules.banned) scores_[token] = -INFINITY;
     if (rules.allowed) ban_all_but(*rules.allowed);
     if (!rules.forced.empty()) std::fill_n(scores_, size_, -INFINITY);
@@ -88,9 +82,8 @@ class Row {
     if (sampling.top_k > 0) {
       floor = best(std::max(sampling.top_k, sampling.keep)).back().score;
     } else if (sampling.top_p < 1) {
-      // Tokens that each hold less than an even share of 1 - top_p hold less than that together.
       mass = kernels_.sum_exp(scores_, size_, peak, temperature);
-      floor = peak + temperature * std::log(mass * (1 - sampling.top_p) / static_cast<float>(size_));
+      floor = top_p_floor(sampling, peak, mass, size_);
     }
     floor = std::nextafter(std::min(floor, best(sampling.keep).back().score), -INFINITY);
     Candidates kept;
@@ -155,16 +148,14 @@ class Row {
   int size_;
 };
 
-/// Adding Gumbel noise to each score and taking the best is a draw from their softmax, without replacement.
 Candidates draw(const Candidates& candidates, float offset, const Selection& selection) {
   Best best(selection.count);
   for (const Candidate& candidate : candidates) {
-    const std::uint64_t bits = random_bits(selection.noise, candidate.token) | (1U << 11);
+    const std::uint64_t bits = luck_of(selection.noise, candidate.token);
     const float score = candidate.score + offset;
     // The noise is at most -log(u), which the leading zeros bound without a logarithm.
     if (score + static_cast<float>(std::countl_zero(bits) + 1) * std::numbers::ln2_v<float> < best.floor()) continue;
-    const double u = static_cast<double>(bits >> 11) * 0x1p-53;
-    best.offer({candidate.token, score, score - static_cast<float>(std::log(-std::log1p(-u)))});
+    best.offer({candidate.token, score, score + gumbel_noise(bits)});
   }
   return std::move(best).sorted();
 }

@@ -1,0 +1,40 @@
+# The CUDA backend's programs, whether or not SIMAK_CUDA is on: cuda/ has those for a GPU, and cuda-model/ those over a
+# software model of one. They are the objects of simak and test_backend, linked with the backend instead of its absence.
+
+add_library(cuda_model STATIC model/kernels.cpp model/runtime.cpp model/threads.cpp)
+target_include_directories(cuda_model PUBLIC ..)
+target_link_libraries(cuda_model PUBLIC simak_ops CUDA::toolkit)
+target_compile_definitions(cuda_model PRIVATE SIMAK_CUDA_INSTRUCTIONS="cuda/model/instructions.h")
+# A fortified longjmp refuses to change stacks.
+target_compile_options(cuda_model PRIVATE -O2 -fno-strict-aliasing -U_FORTIFY_SOURCE)
+
+add_library(cuda_cases OBJECT backend_test.cpp)
+target_include_directories(cuda_cases PRIVATE ..)
+target_link_libraries(cuda_cases PRIVATE simak_backend GTest::gmock)
+target_compile_options(cuda_cases PRIVATE -O0)
+
+# Links the program `like` again, as `folder`/`name`, with the host code and `device`.
+function(simak_relink like folder name device)
+  set(target ${name}_${folder})
+  get_target_property(objects ${like} SOURCES)
+  list(FILTER objects INCLUDE REGEX TARGET_OBJECTS)
+  add_executable(${target} $<TARGET_OBJECTS:${like}> ${objects} ${ARGN})
+  get_target_property(libraries ${like} LINK_LIBRARIES)
+  target_link_libraries(${target} PRIVATE simak_cuda_host ${libraries} ${device})
+  foreach(property LINK_OPTIONS BUILD_RPATH)
+    get_property(value TARGET ${like} PROPERTY ${property})
+    set_property(TARGET ${target} PROPERTY ${property} ${value})
+  endforeach()
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${folder})
+endfunction()
+
+simak_relink(simak cuda simak simak_cuda_kernels)
+simak_relink(simak cuda-model simak cuda_model)
+simak_relink(test_backend cuda test_backend simak_cuda_kernels $<TARGET_OBJECTS:cuda_cases>)
+simak_relink(test_backend cuda-model test_backend cuda_model $<TARGET_OBJECTS:cuda_cases> failures_test.cpp)
+target_compile_options(test_backend_cuda-model PRIVATE -O0)
+
+add_test(NAME cuda_on_a_gpu COMMAND test_backend_cuda --gtest_filter=*/cuda_*)
+set_tests_properties(cuda_on_a_gpu PROPERTIES SKIP_REGULAR_EXPRESSION "PASSED  . 0 tests")
+add_test(NAME cuda_on_the_model COMMAND test_backend_cuda-model --gtest_filter=*/cuda_*:CudaModel.*)
+set_tests_properties(cuda_on_the_model PROPERTIES ENVIRONMENT SIMAK_REQUIRE_CUDA=1)
