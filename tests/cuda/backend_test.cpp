@@ -1,4 +1,5 @@
-// What the op cases of every device do not reach: aligned tensors, graphs, long lists of commands and large vocabularies.
+// What the op cases of every device do not reach: aligned tensors, graphs, long lists of commands and large
+// vocabularies.
 
 #include <gmock/gmock.h>
 

@@ -61,7 +61,8 @@ TEST_F(CudaModel, DecodeStepsBecomeAGraphThatLastsAsTheSequenceGrows) {
     const Buffer y = ops->allocate(1, 16);
     for (int layer = 0; layer < 2; ++layer) {
       ops->norm(x, {.epsilon = 1}, {}, x);
-      ops->prepare_qkv({heads}, x, x.slice_columns(0, 8), x.slice_columns(8, 8), {store.get(), layer}, layout.query_pos);
+      ops->prepare_qkv({heads}, x, x.slice_columns(0, 8), x.slice_columns(8, 8), {store.get(), layer},
+                       layout.query_pos);
       ops->attention(*plan, {heads}, x, {store.get(), layer}, y);
     }
     ops->select(y, std::vector<Selection>(1));

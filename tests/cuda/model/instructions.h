@@ -12,6 +12,7 @@
 #define SIMAK_DEVICE inline
 #define SIMAK_KERNEL(threads) void
 #define SIMAK_UNROLL
+#define SIMAK_KEEP_LOOP
 
 namespace simak::cuda {
 namespace model {

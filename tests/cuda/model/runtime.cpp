@@ -1,5 +1,6 @@
 // The calls of CUDA's runtime and of cuBLASLt that the backend makes, defined against the toolkit's own headers. Work
-// runs as late as it may, and at any other time the host cannot touch the device's memory. One thread at a time may call.
+// runs as late as it may, and at any other time the host cannot touch the device's memory. One thread at a time may
+// call.
 
 #include <cublasLt.h>
 #include <cuda_runtime_api.h>
@@ -38,9 +39,9 @@ bool is_capturing = false;
 
 void on_device(const std::function<void()>& work) {
   require(!is_capturing, "nothing allocates, frees or waits during a capture");
-  mprotect(kMemory, extent, PROT_READ | PROT_WRITE);
+  mprotect(kMemory, kAddresses, PROT_READ | PROT_WRITE);
   work();
-  mprotect(kMemory, extent, PROT_NONE);
+  mprotect(kMemory, kAddresses, PROT_NONE);
 }
 
 struct Layout {
@@ -49,8 +50,8 @@ struct Layout {
 
   [[nodiscard]] std::size_t value_bytes() const { return type == CUDA_R_16BF ? 2 : 4; }
   [[nodiscard]] bool fits(const void* matrix) const {
-    return reinterpret_cast<std::uintptr_t>(matrix) % 256 == 0 && leading >= rows && leading * value_bytes() % 16 == 0 &&
-           is_on_device(matrix, value_bytes() * leading * columns);
+    return reinterpret_cast<std::uintptr_t>(matrix) % 256 == 0 && leading >= rows &&
+           leading * value_bytes() % 16 == 0 && is_on_device(matrix, value_bytes() * leading * columns);
   }
   [[nodiscard]] std::vector<float> read(const void* matrix) const {
     std::vector<float> values(leading * columns);
@@ -117,6 +118,7 @@ cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
 
 cudaError_t cudaMalloc(void** memory, size_t bytes) {
   if (bytes > machine.memory - in_use) return cudaErrorMemoryAllocation;
+  if (extent == 0) madvise(kMemory, kAddresses, MADV_HUGEPAGE);  // Protecting small pages would take most of the time.
   char* first = kMemory + extent;
   extent += simak::round_up<std::size_t>(bytes + kMargin, 4096);
   require(extent <= kAddresses, "the model has addresses left");
@@ -199,7 +201,8 @@ cudaError_t cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** a
   }
   const auto* first = static_cast<const char*>(args[0]);
   return stream->add([=, copy = std::vector(first, first + entry->args_bytes)] {
-    run_grid(*entry, copy.data(), static_cast<int>(grid.x), static_cast<int>(grid.y), static_cast<int>(block.x), shared);
+    run_grid(*entry, copy.data(), static_cast<int>(grid.x), static_cast<int>(grid.y), static_cast<int>(block.x),
+             shared);
   });
 }
 

@@ -1,5 +1,5 @@
-// The threads of a block are fibers. Each runs as far ahead as the barriers allow, in an order that turns round from one
-// block to the next, and memory that nothing has written holds NaNs. So a missing barrier tends to spoil a result.
+// The threads of a block are fibers. Each runs as far ahead as the barriers allow, in an order that turns round from
+// one block to the next, and memory that nothing has written holds NaNs. So a missing barrier tends to spoil a result.
 
 #include <setjmp.h>
 #include <ucontext.h>
@@ -196,7 +196,8 @@ void multiply(float (&sums)[4], const std::uint32_t (&a)[4], std::uint32_t b0, s
     for (int i = 0; i < 8; ++i) {
       meeting.a[group + (i & 2) * 4][2 * member + (i & 1) + (i & 4) * 2] = model::half_of(a[i / 2], i & 1);
     }
-    for (int i = 0; i < 4; ++i) meeting.b[2 * member + (i & 1) + (i & 2) * 4][group] = model::half_of(i < 2 ? b0 : b1, i & 1);
+    for (int i = 0; i < 4; ++i)
+      meeting.b[2 * member + (i & 1) + (i & 2) * 4][group] = model::half_of(i < 2 ? b0 : b1, i & 1);
   });
   for (int i = 0; i < 4; ++i) {
     float sum = 0;

@@ -158,9 +158,8 @@ std::unique_ptr<KvStore> make_kv_store(Gpu& gpu, int layers, Heads heads, bool i
 
 void prepare_qkv(Gpu& gpu, const QkvSpec& spec, Tensor q, Tensor k, Tensor v, KvLayer kv, Ints slots) {
   const Queue::Staged room = gpu.queue.stage(sizeof(Slot) * slots.size());
-  std::ranges::transform(slots, reinterpret_cast<Slot*>(room.host), [&](int slot) {
-    return Slot{pages_of(kv).at(slot / kPageTokens), slot % kPageTokens};
-  });
+  std::ranges::transform(slots, reinterpret_cast<Slot*>(room.host),
+                         [&](int slot) { return Slot{pages_of(kv).at(slot / kPageTokens), slot % kPageTokens}; });
   const int query_heads = q && (spec.query_norm || spec.rotation) ? spec.heads.query : 0;
   gpu.queue.launch(kernels().prepare_qkv, {k.rows, ceil_div(query_heads + spec.heads.kv, kWarps)},
                    {.q = head_step(q, query_heads, spec.query_norm),
@@ -192,10 +191,11 @@ void attention(Gpu& gpu, const AttentionPlan& plan, const AttentionSpec& spec, T
   args.partials = items_at<float>(partials);
   for (const auto& [kernel, pieces, offset] : schedule.batches) {
     args.pieces = items_at<Piece>(schedule.memory, offset);
-    gpu.queue.launch(kernel->kernel, {static_cast<int>(pieces.size()) * heads.kv, ceil_div(heads.value_dim, kernel->dim)},
-                     args);
+    gpu.queue.launch(kernel->kernel,
+                     {static_cast<int>(pieces.size()) * heads.kv, ceil_div(heads.value_dim, kernel->dim)}, args);
   }
-  gpu.queue.launch(kernels().merge, grid_for(static_cast<int>(schedule.merges.size()) * heads.kv, heads.value_dim), args);
+  gpu.queue.launch(kernels().merge, grid_for(static_cast<int>(schedule.merges.size()) * heads.kv, heads.value_dim),
+                   args);
 }
 
 void attention_weights(Gpu& gpu, const AttentionLayout& layout, const AttentionSpec& spec, int head, Tensor q,

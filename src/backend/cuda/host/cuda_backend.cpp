@@ -109,9 +109,8 @@ class CudaBackend final : public Backend {
   }
 
   void copy_pages(KvStore& store, std::span<const PageCopy> copies) override {
-    move_each(static_cast<int>(copies.size()), store.page_bytes(), [&](int i) {
-      return Move{page_of(store, copies[i].from), page_of(store, copies[i].to)};
-    });
+    move_each(static_cast<int>(copies.size()), store.page_bytes(),
+              [&](int i) { return Move{page_of(store, copies[i].from), page_of(store, copies[i].to)}; });
   }
 
   std::vector<Selected> select(Tensor logits, std::span<const Selection> selections) override {

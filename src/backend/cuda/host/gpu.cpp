@@ -12,8 +12,9 @@ cudaDeviceProp first_device() {
   int devices = 0;
   const cudaError_t status = cudaGetDeviceCount(&devices);
   if (status == cudaErrorInsufficientDriver) {
-    fail(ErrorCode::device_failure, "NVIDIA's driver is for CUDA {}.{}, and this build needs one for CUDA {}; update it",
-         version / 1000, version % 1000 / 10, CUDART_VERSION / 1000);
+    fail(ErrorCode::device_failure,
+         "NVIDIA's driver is for CUDA {}.{}, and this build needs one for CUDA {}; update it", version / 1000,
+         version % 1000 / 10, CUDART_VERSION / 1000);
   }
   if (status == cudaErrorNoDevice) {
     fail(ErrorCode::device_failure,

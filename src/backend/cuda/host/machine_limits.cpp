@@ -35,9 +35,8 @@ double bandwidth(Gpu& gpu) {
   const std::size_t bytes = std::min<std::size_t>(std::bit_floor(Gpu::free_memory() / 8), 1 << 30);
   const Memory from = gpu.working(bytes);
   const Memory to = gpu.working(bytes);
-  return best_rate(gpu, 2 * static_cast<double>(bytes), [&] {
-    gpu.queue.record(DeviceCopy{{from.get(), to.get()}, bytes});
-  });
+  return best_rate(gpu, 2 * static_cast<double>(bytes),
+                   [&] { gpu.queue.record(DeviceCopy{{from.get(), to.get()}, bytes}); });
 }
 
 // On random values: a GPU multiplies zeros faster. The size keeps every multiprocessor busy.

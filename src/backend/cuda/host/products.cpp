@@ -104,7 +104,8 @@ PackedWeight Products::packed_shape(int rows, int columns, PackOptions options) 
   PackedWeight shape;
   shape.inputs = columns;
   shape.outputs = options.gated ? rows / 2 : rows;
-  shape.bytes = row_bytes({nullptr, round_up(columns, kAlignment), keeps_bfloat16(options)}) * round_up(rows, kAlignment);
+  shape.bytes =
+      row_bytes({nullptr, round_up(columns, kAlignment), keeps_bfloat16(options)}) * round_up(rows, kAlignment);
   return shape;
 }
 

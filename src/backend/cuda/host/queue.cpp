@@ -70,7 +70,8 @@ void Queue::submit() {
     check(cudaMemcpyAsync(device_staging_.get(), host_staging_.get(), staged_, cudaMemcpyHostToDevice, stream_.get()),
           "copy to the GPU");
   }
-  if (cudaGraphExec_t graph = graph_of_commands()) return check(cudaGraphLaunch(graph, stream_.get()), "launch a graph");
+  if (cudaGraphExec_t graph = graph_of_commands())
+    return check(cudaGraphLaunch(graph, stream_.get()), "launch a graph");
   run_commands();
 }
 

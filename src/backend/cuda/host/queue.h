@@ -31,8 +31,8 @@ inline Grid grid_for(int rows, std::size_t values) {
 inline int threads_for(int values) { return std::clamp(round_up(values / 4, kWarp), kWarp, kMostThreads); }
 
 /// Work for the GPU, which is only written down until the host needs a result. What differs between two decode steps,
-/// such as tokens and pages, travels beside the commands. So their commands are the same bytes, and once such a list has
-/// come up a few times it is captured as a CUDA graph.
+/// such as tokens and pages, travels beside the commands. So their commands are the same bytes, and once such a list
+/// has come up a few times it is captured as a CUDA graph.
 class Queue {
  public:
   struct Staged {
@@ -44,7 +44,8 @@ class Queue {
 
   Queue();
 
-  /// Room for data that the next command reads, and no later one. Fill it, and record that command before anything else.
+  /// Room for data that the next command reads, and no later one. Fill it, and record that command before anything
+  /// else.
   Staged stage(std::size_t bytes);
 
   template <class Item>

@@ -22,10 +22,16 @@ class Flash {
     alignas(16) std::uint32_t pairs[kRows * kChunks][4];
 
     SIMAK_DEVICE std::uint32_t* at(int row, int chunk) { return pairs[row * kChunks + (chunk ^ (row & 7))]; }
+    /// The same, counted from a corner whose row is a multiple of 8. Written so, the places of an unrolled loop differ
+    /// mostly by constants, and their addresses share a few registers.
+    SIMAK_DEVICE std::uint32_t* from_corner(int first_row, int first_chunk, int row, int chunk) {
+      return at(row, first_chunk % 8 + chunk) + 4 * (first_row * kChunks + first_chunk / 8 * 8);
+    }
   };
 
   struct QueryState {
-    int lo, hi, position, head;
+    int lo, hi;
+    Query query;
     Mass whole;  ///< Of the blocks of keys that are done.
   };
 
@@ -51,7 +57,7 @@ class Flash {
     // The keys that all of this warp's queries see need no mask.
     const auto& own = shared_.queries[first_query() + lane_index() % (kTiles * 16)];
     const int all_lo = reduce_lanes(own.lo, Max());
-    const int all_hi = -reduce_lanes(-own.hi, Max());
+    const int all_hi = reduce_lanes(own.hi, Min());
     clear();
 
     // A piece with no keys still goes through one tile, which leaves zeros.
@@ -78,7 +84,7 @@ class Flash {
 
   /// Spare places repeat the last query.
   [[nodiscard]] SIMAK_DEVICE Query query_at(int place) const {
-    const int query = piece_.first_query + (place < piece_.queries ? place : piece_.queries - 1);
+    const int query = piece_.first_query + Min()(place, piece_.queries - 1);
     return query_of(a_.spec.heads, piece_.first_row, query, kv_head_);
   }
 
@@ -89,18 +95,21 @@ class Flash {
     for (int i = 0; i < 2 * kTiles; ++i) work(i / 2, i % 2, first_query() + 8 * i + lane_index() / 4);
   }
 
-  /// Calls `work(value, column)` for each of this lane's values in one half of a row of products.
+  SIMAK_DEVICE static int first_column() { return lane_index() % 4 * 2; }
+
+  /// Calls `work(value, offset)` for each of this lane's values in one half of a row of products. Its column is
+  /// `first_column()` plus that offset, which is a constant.
   template <int kCount, class Work>
   SIMAK_DEVICE static void for_values(float (&products)[kCount][4], int half, Work work) {
     SIMAK_UNROLL
-    for (int i = 0; i < 2 * kCount; ++i) work(products[i / 2][2 * half + i % 2], i / 2 * 8 + lane_index() % 4 * 2 + i % 2);
+    for (int i = 0; i < 2 * kCount; ++i) work(products[i / 2][2 * half + i % 2], i / 2 * 8 + i % 2);
   }
 
   SIMAK_DEVICE void load_queries() {
     if (const int place = thread_index(); place < kQueries) {
       const Query query = query_at(place);
       const Sight sight = a_.sights[query.row];
-      shared_.queries[place] = QueryState{sight.lo, sight.hi, sight.position, query.head, {}};
+      shared_.queries[place] = QueryState{sight.lo, sight.hi, query, {}};
     }
     const int dim = a_.spec.heads.dim;
     const int places = round_up(piece_.queries, kTiles * 16);
@@ -119,19 +128,23 @@ class Flash {
   /// Slots outside the piece's keys may hold anything, and a weight of 0 would not hide a NaN. They become zeros.
   SIMAK_DEVICE void fetch(int first_key, int stage) {
     const PageFormat& format = a_.format;
+    const int token = thread_index() / kChunks;
     const int chunk = thread_index() % kChunks;
-    SIMAK_UNROLL
+    SIMAK_KEEP_LOOP
     for (int first = 0; first < kKeys; first += kPageTokens) {
       const std::byte* page = first_key + first < piece_.hi ? pages_[(first_key + first) / kPageTokens] : nullptr;
+      const int lo = piece_.lo - first_key - first - token;
+      const int hi = piece_.hi - first_key - first - token;
       const auto copy = [&](Tile<kKeys>& tile, std::size_t offset, int width) {
         const bool has_chunk = page != nullptr && 8 * chunk < width;
-        const std::byte* from = has_chunk ? page + offset + 16 * chunk : reinterpret_cast<const std::byte*>(a_.pages);
+        // A copy that reads nothing is given a real address all the same.
+        const auto* from =
+            has_chunk ? page + offset + 2 * (token * width + 8 * chunk) : reinterpret_cast<const std::byte*>(a_.sights);
+        const int row_bytes = has_chunk ? 2 * width : 0;
         SIMAK_UNROLL
         for (int i = 0; i < kPageTokens; i += kThreads / kChunks) {
-          const int token = i + thread_index() / kChunks;
-          const int key = first_key + first + token;
-          const bool is_read = has_chunk && key >= piece_.lo && key < piece_.hi;
-          start_copy(tile.at(first + token, chunk), from + (is_read ? 2 * token * width : 0), is_read);
+          start_copy(tile.from_corner(first + i / 8 * 8, 0, token + i % 8, chunk), from + i * row_bytes,
+                     has_chunk && i >= lo && i < hi);
         }
       };
       copy(shared_.k[stage], format.keys_at(kv_head_), format.key_width);
@@ -146,12 +159,12 @@ class Flash {
       std::uint32_t q[kTiles][4];
       SIMAK_UNROLL
       for (int tile = 0; tile < kTiles; ++tile) {
-        load_matrices(q[tile], shared_.q.at(first_query() + 16 * tile + lane % 16, chunk + lane / 16));
+        load_matrices(q[tile], shared_.q.from_corner(first_query() + 16 * tile, chunk, lane % 16, lane / 16));
       }
       SIMAK_UNROLL
       for (int n = 0; n < kKeys / 8; n += 2) {
         std::uint32_t keys[4];
-        load_matrices(keys, k.at(8 * (n + lane / 16) + lane % 8, chunk + lane / 8 % 2));
+        load_matrices(keys, k.from_corner(8 * n, chunk, lane / 16 * 8 + lane % 8, lane / 8 % 2));
         SIMAK_UNROLL
         for (int tile = 0; tile < kTiles; ++tile) {
           multiply(scores[tile][n], q[tile], keys[0], keys[1]);
@@ -163,28 +176,31 @@ class Flash {
 
   SIMAK_DEVICE void adjust(int first_key, bool is_edge, Scores& scores) {
     const AttentionSpec& spec = a_.spec;
-    const auto for_scores = [&](auto change) {
+    const int key = first_key + first_column();
+    const bool is_plain = spec.softcap == 0 && spec.bias.data == nullptr;
+    if (!is_plain) {
       for_queries([&](int tile, int half, int place) {
-        const auto query = shared_.queries[place];
-        for_values(scores[tile], half, [&](float& score, int key) { score = change(score, query, first_key + key); });
+        for_values(scores[tile], half, [&](float& score, int) { score *= spec.scale; });
+        if (spec.softcap != 0) {
+          for_values(scores[tile], half, [&](float& score, int) { score = capped(score, spec.softcap); });
+        }
+        if (spec.bias.data == nullptr) return;
+        const Query query = shared_.queries[place].query;
+        const int distance = key - a_.sights[query.row].position;
+        for_values(scores[tile], half,
+                   [&](float& score, int i) { score += bias_of(spec.bias, query.head, distance + i); });
       });
-    };
-    if (spec.softcap == 0 && spec.bias.data == nullptr) {
-      const float factor = spec.scale * kLog2E;
-      for_scores([&](float score, const auto&, int) { return score * factor; });
-    } else {
-      for_scores([&](float score, const auto&, int) { return score * spec.scale; });
-      if (spec.softcap != 0) for_scores([&](float score, const auto&, int) { return capped(score, spec.softcap); });
-      if (spec.bias.data != nullptr) {
-        for_scores([&](float score, const auto& query, int key) {
-          return score + bias_of(spec.bias, query.head, key - query.position);
-        });
-      }
-      for_scores([&](float score, const auto&, int) { return score * kLog2E; });
     }
+    const float factor = is_plain ? spec.scale * kLog2E : kLog2E;
+    for_queries([&](int tile, int half, int /*place*/) {
+      for_values(scores[tile], half, [&](float& score, int) { score *= factor; });
+    });
     if (!is_edge) return;
-    for_scores([&](float score, const auto& query, int key) {
-      return key < query.lo || key >= query.hi ? -INFINITY : score;
+    sync_warp();  // Keeps this a branch. Otherwise the compiler makes every tile pay for the mask.
+    for_queries([&](int tile, int half, int place) {
+      const int lo = shared_.queries[place].lo - key;
+      const int hi = shared_.queries[place].hi - key;
+      for_values(scores[tile], half, [&](float& score, int i) { score = i < lo || i >= hi ? -INFINITY : score; });
     });
   }
 
@@ -214,13 +230,13 @@ class Flash {
       std::uint32_t p[kTiles][4];
       SIMAK_UNROLL
       for (int i = 0; i < 4 * kTiles; ++i) {
-        const float(&from)[4] = weights[i / 4][n + i / 2 % 2];
+        const float (&from)[4] = weights[i / 4][n + i / 2 % 2];
         p[i / 4][i % 4] = pack_pair(from[i % 2 * 2], from[i % 2 * 2 + 1]);
       }
       SIMAK_UNROLL
       for (int chunk = 0; chunk < kChunks; chunk += 2) {
         std::uint32_t values[4];
-        load_transposed(values, v.at(8 * n + lane % 16, chunk + lane / 16));
+        load_transposed(values, v.from_corner(8 * n, chunk, lane % 16, lane / 16));
         SIMAK_UNROLL
         for (int tile = 0; tile < kTiles; ++tile) {
           multiply(sums_[tile][chunk], p[tile], values[0], values[1]);
@@ -233,6 +249,7 @@ class Flash {
   /// The sums of earlier blocks wait in the output, since a second set would not fit in the registers.
   SIMAK_DEVICE void end_block(bool is_first, bool is_last) {
     const int width = a_.spec.heads.value_dim;
+    const int left = width - first_column();
     const bool is_split = piece_.partial >= 0;
     for_queries([&](int tile, int half, int place) {
       Mass whole = shared_.queries[place].whole;
@@ -240,28 +257,26 @@ class Flash {
       sync_warp();
       if (place >= piece_.queries) return;
 
-      const Query query = query_at(place);
+      const Query query = shared_.queries[place].query;
       float* y = is_split ? partial_of(a_, piece_.partial + place, kv_head_)
                           : row_of(a_.out.y, query.row) + query.head * width;
       if (lane_index() % 4 == 0) {
         shared_.queries[place].whole = whole;
         if (is_split) store_mass(a_, y, whole);
       }
-      if (is_first) {
-        for_values(sums_[tile], half, [&](float& sum, int) { sum = blend(0, sum); });
-      } else {
-        for_values(sums_[tile], half, [&](float& sum, int i) { sum = blend(i < width ? y[i] : 0, sum); });
-      }
+      y += first_column();
+      const int stored = is_first ? 0 : left;
       const bool is_final = is_last && !is_split;
       const float normalizer = is_final ? normalizer_of(whole) : 1;
-      for_values(sums_[tile], half, [&](float& sum, int i) {
-        sum *= normalizer;
-        if (i < width) y[i] = sum;
+      for_values(sums_[tile], half, [&](float& sum, int i) { sum = blend(i < stored ? y[i] : 0, sum) * normalizer; });
+      for_values(sums_[tile], half, [&](float sum, int i) {
+        if (i < left) y[i] = sum;
       });
       if (!is_final || a_.out.rounded == nullptr) return;
-      Bfloat16* rounded = a_.out.rounded + std::ptrdiff_t{query.row} * a_.out.y.columns + query.head * width;
+      Bfloat16* rounded =
+          a_.out.rounded + std::ptrdiff_t{query.row} * a_.out.y.columns + query.head * width + first_column();
       for_values(sums_[tile], half, [&](float sum, int i) {
-        if (i < width) rounded[i] = narrow(sum);
+        if (i < left) rounded[i] = narrow(sum);
       });
     });
     clear();

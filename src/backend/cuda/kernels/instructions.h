@@ -8,6 +8,7 @@
 #define SIMAK_DEVICE __device__ __forceinline__
 #define SIMAK_KERNEL(threads) __global__ __launch_bounds__(threads, 1) void
 #define SIMAK_UNROLL _Pragma("unroll")
+#define SIMAK_KEEP_LOOP _Pragma("unroll 1")
 
 namespace simak::cuda {
 

@@ -43,7 +43,7 @@ SIMAK_KERNEL(kThreads) plain_attention_kernel(AttentionArgs a) {
   const Query query = query_of(heads, piece.first_row, piece.first_query + warp_index(), kv_head);
   const Sight sight = a.sights[query.row];
   const int lo = Max()(sight.lo, piece.lo);
-  const int hi = sight.hi < piece.hi ? sight.hi : piece.hi;
+  const int hi = Min()(sight.hi, piece.hi);
   const int first_value = grid_column() * kPlainValues + lane_index();
   float* weights = reinterpret_cast<float*>(shared_memory()) + warp_index() * kWarp;
 

@@ -25,7 +25,8 @@ SIMAK_KERNEL(kThreads) convert_kernel(ConvertArgs a) {
 SIMAK_KERNEL(kThreads) embed_kernel(EmbedArgs a) {
   const int row = grid_row();
   for_columns(a.y.columns, [&](int i) {
-    float value = a.scale * load_value(a.table.data, std::ptrdiff_t{a.ids[row]} * a.table.width + i, a.table.is_bfloat16);
+    float value =
+        a.scale * load_value(a.table.data, std::ptrdiff_t{a.ids[row]} * a.table.width + i, a.table.is_bfloat16);
     if (a.residual.data != nullptr) value += row_of(a.residual, row)[i];
     row_of(a.y, row)[i] = value;
   });
@@ -119,7 +120,8 @@ SIMAK_KERNEL(kThreads) pool_kernel(PoolArgs a) {
         total = value;
       }
     }
-    a.y[i] = a.mode == PoolMode::max ? total : total / (a.mode == PoolMode::mean_sqrt_length ? sqrtf(weights) : weights);
+    a.y[i] =
+        a.mode == PoolMode::max ? total : total / (a.mode == PoolMode::mean_sqrt_length ? sqrtf(weights) : weights);
   });
 }
 

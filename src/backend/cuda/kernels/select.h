@@ -95,7 +95,7 @@ class ScoreRow {
     const Key key = key_of(own, thread_index());
     if (reduce_block(key != 0 ? 1 : 0, Sum()) < count) return -INFINITY;
     const Key threshold = find_threshold([&](auto visit) { visit(key, own); }, count);
-    return -reduce_block(key >= threshold ? -own : -INFINITY, Max());
+    return reduce_block(key >= threshold ? own : INFINITY, Min());
   }
 
  private:
@@ -162,9 +162,9 @@ class Shortlist {
   /// The lowest score among the best `count`.
   [[nodiscard]] SIMAK_DEVICE float last_of(int count) const {
     const Key least = threshold(count);
-    float own = -INFINITY;
-    for_own([&](const Candidate& each) { own = key_of(each) >= least ? fmaxf(own, -each.score) : own; });
-    return -reduce_block(own, Max());
+    float own = INFINITY;
+    for_own([&](const Candidate& each) { own = key_of(each) >= least ? fminf(own, each.score) : own; });
+    return reduce_block(own, Min());
   }
 
   /// Writes the best `count`, and gives how many there were. `logprobs` is optional.

@@ -23,8 +23,7 @@ SIMAK_DEVICE float capped(float score, float cap) {
 }
 
 SIMAK_DEVICE float bias_of(const Tensor& table, int head, int distance) {
-  const int column = table.columns / 2 + distance;
-  return row_of(table, head)[column < 0 ? 0 : column < table.columns ? column : table.columns - 1];
+  return row_of(table, head)[Min()(Max()(table.columns / 2 + distance, 0), table.columns - 1)];
 }
 
 /// What to take from scores before they become weights. With no keys so far, any finite number gives weights of 0.

@@ -62,6 +62,13 @@ struct Max {
   }
 };
 
+struct Min {
+  template <class Value>
+  SIMAK_DEVICE Value operator()(Value a, Value b) const {
+    return a < b ? a : b;
+  }
+};
+
 /// Over each run of `kLanes` lanes. All of them get the result.
 template <int kLanes = kWarp, class Value, class Combine>
 SIMAK_DEVICE Value reduce_lanes(Value value, Combine combine) {
