@@ -4,3 +4,7 @@ simak_unity(bench_driver)
 target_link_libraries(bench_driver PRIVATE simak_tasks)
 # It mostly waits while it is timed, so optimising it further would just lengthen the build.
 target_compile_options(bench_driver PRIVATE -O1)
+
+if(TARGET cuda_model)
+  add_subdirectory(cuda)
+endif()

@@ -13,25 +13,30 @@ target_include_directories(cuda_cases PRIVATE ..)
 target_link_libraries(cuda_cases PRIVATE simak_backend GTest::gmock)
 target_compile_options(cuda_cases PRIVATE -O0)
 
-# Links the program `like` again, as `folder`/`name`, with the host code and `device`.
-function(simak_relink like folder name device)
-  set(target ${name}_${folder})
-  get_target_property(objects ${like} SOURCES)
-  list(FILTER objects INCLUDE REGEX TARGET_OBJECTS)
-  add_executable(${target} $<TARGET_OBJECTS:${like}> ${objects} ${ARGN})
-  get_target_property(libraries ${like} LINK_LIBRARIES)
-  target_link_libraries(${target} PRIVATE simak_cuda_host ${libraries} ${device})
-  foreach(property LINK_OPTIONS BUILD_RPATH)
-    get_property(value TARGET ${like} PROPERTY ${property})
-    set_property(TARGET ${target} PROPERTY ${property} ${value})
-  endforeach()
-  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${folder})
+# The program `folder`/`name`, as the target `name`_`folder`. Further arguments are its sources.
+function(simak_cuda_program folder name)
+  add_executable(${name}_${folder} ${ARGN})
+  target_link_libraries(${name}_${folder} PRIVATE simak_cuda_host
+                        $<IF:$<STREQUAL:${folder},cuda>,simak_cuda_kernels,cuda_model>)
+  set_target_properties(${name}_${folder} PROPERTIES OUTPUT_NAME ${name}
+                        RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${folder})
 endfunction()
 
-simak_relink(simak cuda simak simak_cuda_kernels)
-simak_relink(simak cuda-model simak cuda_model)
-simak_relink(test_backend cuda test_backend simak_cuda_kernels $<TARGET_OBJECTS:cuda_cases>)
-simak_relink(test_backend cuda-model test_backend cuda_model $<TARGET_OBJECTS:cuda_cases> failures_test.cpp)
+# The same, from the objects of the program that has that name.
+function(simak_relink folder name)
+  get_target_property(objects ${name} SOURCES)
+  list(FILTER objects INCLUDE REGEX TARGET_OBJECTS)
+  simak_cuda_program(${folder} ${name} $<TARGET_OBJECTS:${name}> ${objects} ${ARGN})
+  foreach(property LINK_LIBRARIES LINK_OPTIONS BUILD_RPATH)
+    get_property(value TARGET ${name} PROPERTY ${property})
+    set_property(TARGET ${name}_${folder} APPEND PROPERTY ${property} ${value})
+  endforeach()
+endfunction()
+
+simak_relink(cuda simak)
+simak_relink(cuda-model simak)
+simak_relink(cuda test_backend $<TARGET_OBJECTS:cuda_cases>)
+simak_relink(cuda-model test_backend $<TARGET_OBJECTS:cuda_cases> failures_test.cpp)
 target_compile_options(test_backend_cuda-model PRIVATE -O0)
 
 add_test(NAME cuda_on_a_gpu COMMAND test_backend_cuda --gtest_filter=*/cuda_*)
