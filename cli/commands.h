@@ -19,6 +19,7 @@ int run_attention(Arguments& arguments);
 int run_inspect(Arguments& arguments);
 int run_tokenize(Arguments& arguments);
 int run_pull(Arguments& arguments);
+int run_cache(Arguments& arguments);
 int run_serve(Arguments& arguments);
 int run_bench(Arguments& arguments);
 

@@ -35,6 +35,12 @@ void write(JsonWriter& json, const Score& result) {
   write(json.field("perplexity", result.perplexity), result.usage);
 }
 
+void write(JsonWriter& json, const Comparison& result) {
+  json.field("positions", result.positions).field("kl", result.kl).field("top1_agreement", result.top1_agreement);
+  json.field("perplexity", result.perplexity).field("reference_perplexity", result.reference_perplexity);
+  write(json.field("perplexity_change", result.perplexity / result.reference_perplexity - 1), result.usage);
+}
+
 void write(JsonWriter& json, const Classification& result) { write(json.field("labels", result.labels), result.usage); }
 
 void write(JsonWriter& json, const Tagging& result) { write(json.field("entities", result.entities), result.usage); }

@@ -9,6 +9,7 @@ namespace simak::wire {
 /// `usage`, and `truncated` if the input was cut.
 void write(JsonWriter& json, const Usage& usage);
 void write(JsonWriter& json, const Score& result);
+void write(JsonWriter& json, const Comparison& result);
 void write(JsonWriter& json, const Classification& result);
 void write(JsonWriter& json, const Tagging& result);
 void write(JsonWriter& json, const Answer& result);

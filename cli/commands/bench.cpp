@@ -91,8 +91,7 @@ std::vector<Row> measure_encoder(Engine& engine, const Workload& work) {
       {"embed_batch", fmt::format("{} x {} tokens", many, length), many / watch.embed(many, length), "sentences/s"}};
 }
 
-std::vector<Row> measure_generator(Engine& engine, const Workload& work, const MachineLimits& limits,
-                                   Precision precision) {
+std::vector<Row> measure_generator(Engine& engine, const Workload& work, const MachineLimits& limits) {
   const Description model = engine.describe();
   const int context = model.context.value_or(std::numeric_limits<int>::max());
   const int long_prompt = work.prompt_tokens.value_or(std::min(512, context - 1));
@@ -112,7 +111,7 @@ std::vector<Row> measure_generator(Engine& engine, const Workload& work, const M
   // Only here does a token pass through all of the weights, bar the embedding table.
   if (model.family == Family::decoder_only) {
     const auto bytes = static_cast<double>(model.weight_bytes);
-    const double flops = 2 * bytes / (precision == Precision::f32 ? 4 : 2);
+    const double flops = 2 * static_cast<double>(model.weights);
     lone.share = lone.rate * bytes / limits.read_bytes_per_second;
     lone.limit = "bandwidth";
     for (Row* row : {&prefill, &batched}) {
@@ -125,7 +124,7 @@ std::vector<Row> measure_generator(Engine& engine, const Workload& work, const M
 
 void write(Reply& reply, const Description& model, Precision precision, const MachineLimits& limits,
            const std::vector<Row>& rows) {
-  const char* precision_name = precision == Precision::f32 ? "f32" : "bf16";
+  const std::string_view precision_name = name_of(precision);
   reply.field("architecture", model.architecture).field("weight_bytes", model.weight_bytes);
   reply.field("precision", precision_name).field("device", model.device).field("threads", model.threads);
   reply.field("read_bytes_per_second", limits.read_bytes_per_second).field("matrix_flops", limits.matrix_flops);
@@ -164,9 +163,8 @@ int run_bench(Arguments& arguments) {
   Engine engine = open_engine(settings);
   const Description model = engine.describe();
   const MachineLimits limits = engine.measure_limits();
-  const std::vector<Row> rows = model.family == Family::encoder_only
-                                    ? measure_encoder(engine, work)
-                                    : measure_generator(engine, work, limits, settings.engine.precision);
+  const std::vector<Row> rows =
+      model.family == Family::encoder_only ? measure_encoder(engine, work) : measure_generator(engine, work, limits);
   Reply reply(output.buffer(), settings.io.json, nullptr, false);
   write(reply, model, settings.engine.precision, limits, rows);
   output.commit();

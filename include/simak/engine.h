@@ -30,6 +30,9 @@ class Engine {
 
   Stream generate(const GenerateRequest& request);
   Pending<Score> score(const ScoreRequest& request);
+  /// Scores a text here and in `reference`, which is usually the same model in a higher precision. The work is done
+  /// while the result is waited for.
+  Pending<Comparison> compare(Engine& reference, const ScoreRequest& request);
   Pending<Embedding> embed(const EmbedRequest& request);
   Pending<Relevance> rerank(const RerankRequest& request);
   Pending<Classification> classify(const ClassifyRequest& request);
@@ -78,6 +81,10 @@ Inspection inspect(const std::string& model, const InspectRequest& request = {},
 
 /// Brings the cached copy of a model up to date, and returns its folder.
 std::filesystem::path pull(const std::string& model, const DownloadProgress& on_download = {});
+
+/// The quantised weights that are kept on disk, those that were used last first.
+std::vector<CachedWeights> cached_weights();
+void clear_cached_weights();
 
 std::string_view version();
 

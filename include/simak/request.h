@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -21,6 +22,10 @@ enum class Precision {
   int8,  ///< These two quantise the weights as they are loaded.
   int4,
 };
+
+constexpr std::string_view name_of(Precision precision) {
+  return std::array{"f32", "bf16", "int8", "int4"}.at(static_cast<std::size_t>(precision));
+}
 
 enum class DeviceKind { cpu, cuda };
 

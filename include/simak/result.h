@@ -86,6 +86,25 @@ struct Score {
   Usage usage;
 };
 
+/// How far a model's predictions are from a reference's, on one text.
+struct Comparison {
+  int positions = 0;          ///< How many tokens were predicted.
+  double kl = 0;              ///< The mean of KL(reference || model), in nats.
+  double top1_agreement = 0;  ///< The share of positions at which both find the same token likeliest.
+  double perplexity = 0;
+  double reference_perplexity = 0;
+  Usage usage;
+};
+
+/// An entry of the cache of quantised weights. A damaged one has only a file and a size.
+struct CachedWeights {
+  std::string model;  ///< Its folder.
+  std::string precision;
+  std::string adapter;
+  std::string file;
+  std::uint64_t bytes = 0;
+};
+
 struct Embedding {
   std::vector<float> values;
   Usage usage;
@@ -207,6 +226,7 @@ struct Description {
   int vocabulary = 0;
   std::optional<int> context;  ///< Empty where positions have no limit.
   bool has_chat_template = false;
+  std::int64_t weights = 0;      ///< The values of its matrices.
   std::size_t weight_bytes = 0;  ///< As packed in memory.
   std::size_t kv_bytes_per_token = 0;
   std::string device;  ///< Such as "cpu (avx2)".

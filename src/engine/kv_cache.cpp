@@ -27,6 +27,7 @@ KvCache::KvCache(const ModelInfo& model, Backend& ops, const Options& options, i
       copies_(groups_.size()) {
   for (const CacheGroup& group : groups_) {
     stores_.push_back(group.kind == CacheKind::state ? ops.state_store(group.heads.dim)
+                      : group.int8                   ? ops.int8_kv_store(group.layers, group.heads)
                                                      : ops.kv_store(group.layers, group.heads, group.exact));
   }
 

@@ -6,6 +6,7 @@
 #include "base/machine.h"
 #include "engine/runner.h"
 #include "models/registry.h"
+#include "models/sentence.h"
 
 namespace simak {
 namespace {
@@ -45,6 +46,37 @@ std::unique_ptr<Backend> open_backend(const Options& options) {
                            options.threads > 0 ? options.threads : usable_cpus());
 }
 
+std::uint64_t weight_bytes(const std::filesystem::path& folder, Options options, Precision precision) {
+  options.precision = precision;
+  options.device = DeviceKind::cpu;
+  options.threads = 1;
+  return outline_model(folder, *open_backend(options), options).info.weight_bytes;
+}
+
+/// Refuses a model that would not fit, before any of it is read.
+std::unique_ptr<Model> load_if_room(const std::filesystem::path& folder, Backend& ops, const Options& options) {
+  const std::uint64_t room = ops.free_memory();
+  std::uint64_t stored = 0;
+  for (const auto& file : std::filesystem::directory_iterator(transformer_folder(folder))) {
+    std::error_code error;
+    if (const std::uint64_t size = file.file_size(error); !error) stored += size;
+  }
+  // Even float32 from 16 bits only doubles the size, so most models need no closer look.
+  const std::uint64_t needed = 3 * stored < room ? 0 : weight_bytes(folder, options, options.precision);
+  if (needed <= room) return load_model(folder, ops, options);
+
+  const auto gigabytes = [](std::uint64_t bytes) { return static_cast<double>(bytes) / 1e9; };
+  std::string advice = "no precision makes them small enough";
+  for (const Precision smaller : {Precision::int4, Precision::int8, Precision::bf16}) {
+    if (options.device != DeviceKind::cpu && smaller != Precision::bf16) continue;
+    if (const std::uint64_t bytes = weight_bytes(folder, options, smaller); bytes <= room) {
+      advice = fmt::format("with --precision {} they need {:.2f} GB", name_of(smaller), gigabytes(bytes));
+    }
+  }
+  fail(ErrorCode::overloaded, "the weights in {} need {:.2f} GB in {}, but {:.2f} GB of memory is free; {}",
+       folder.string(), gigabytes(needed), name_of(options.precision), gigabytes(room), advice);
+}
+
 /// Null if none of the models takes drafts.
 std::unique_ptr<Model> load_draft(const std::filesystem::path& folder, bool is_copy,
                                   std::span<const std::unique_ptr<Model>> models, Backend& ops, Options options) {
@@ -55,7 +87,7 @@ std::unique_ptr<Model> load_draft(const std::filesystem::path& folder, bool is_c
     options.rope_scaling.reset();
     options.adapter.clear();
   }
-  std::unique_ptr<Model> draft = load_model(folder, ops, options);
+  std::unique_ptr<Model> draft = load_if_room(folder, ops, options);
   const ModelInfo& own = draft->info;
   if (std::ranges::any_of(models, [&](const auto& model) { return can_draft_for(own, model->info); })) return draft;
   const ModelInfo& other = (*first)->info;
@@ -74,7 +106,7 @@ std::vector<std::shared_ptr<Runner>> open_runners(std::span<const std::filesyste
                                                   const std::optional<std::filesystem::path>& draft) {
   auto ops = open_backend(options);
   std::vector<std::unique_ptr<Model>> models;
-  for (const std::filesystem::path& folder : folders) models.push_back(load_model(folder, *ops, options));
+  for (const std::filesystem::path& folder : folders) models.push_back(load_if_room(folder, *ops, options));
   const auto is_draft = [&](const std::filesystem::path& folder) { return equivalent(folder, *draft); };
   auto drafter = draft ? load_draft(*draft, std::ranges::any_of(folders, is_draft), models, *ops, options) : nullptr;
   const auto device = std::make_shared<Device>(std::move(ops), std::move(models), options, std::move(drafter));
@@ -89,7 +121,7 @@ Inspection inspect_folder(const std::filesystem::path& folder, const InspectRequ
   }
   const Options options{.precision = request.precision, .threads = 1, .context = request.context};
   const auto ops = open_backend(options);
-  const auto [info, anatomy] = outline_model(folder, *ops);
+  const auto [info, anatomy] = outline_model(folder, *ops, {.precision = request.precision});
   const KvCache cache(info, *ops, options);
   const int context = request.context.value_or(info.context.value_or(kInspectedContext));
   Inspection result{.architecture = info.architecture,

@@ -80,13 +80,14 @@ std::unique_ptr<Model> load_model(const std::filesystem::path& folder, Backend& 
   const std::filesystem::path base = transformer_folder(folder);
   Loader in(base, checked_config(base), ops, options);
   std::unique_ptr<Model> model = build(in);
+  in.save_weights();
   if (model->embedding_head.pooling.empty()) model->embedding_head = embedding_head(folder, model->info, ops);
   return model;
 }
 
-ModelOutline outline_model(const std::filesystem::path& folder, Backend& ops) {
+ModelOutline outline_model(const std::filesystem::path& folder, Backend& ops, const Options& options) {
   const std::filesystem::path base = transformer_folder(folder);
-  Loader in(base, checked_config(base), ops, {}, Depth::headers);
+  Loader in(base, checked_config(base), ops, options, Depth::headers);
   const ModelInfo info = build(in)->info;
   in.count_the_rest();
   return {info, in.anatomy};

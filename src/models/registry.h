@@ -16,6 +16,6 @@ struct ModelOutline {
 };
 
 /// What loading would find, from the config and the tensors' headers alone.
-ModelOutline outline_model(const std::filesystem::path& folder, Backend& ops);
+ModelOutline outline_model(const std::filesystem::path& folder, Backend& ops, const Options& options);
 
 }  // namespace simak

@@ -17,7 +17,7 @@ class AttentionPooling {
  public:
   AttentionPooling(const Scope& module, int width, int biases)
       : score_(linear(projection(module / "score", width, 1, false).of("attention"), Act::none, {.exact = true})),
-        bias_(module.in->pack(from_values((module / "bias").vector(biases), 1), {.exact = true})),
+        bias_(module.in->pack(from_values((module / "bias").vector(biases), 1), Role::product, {.exact = true})),
         one_(module.in->upload(std::array{1.0F})),
         heads_{1, 1, 1, width},
         cache_(module.in->cache({.kind = CacheKind::scratch, .heads = heads_, .exact = true, .pooled = true})) {
@@ -135,7 +135,8 @@ std::unique_ptr<Model> load_rnn(Loader& in) {
   }
   if (in.options().rope_scaling) fail(ErrorCode::bad_request, "rope_scaling is for rotary positions, and rnn has none");
   in.info.context = in.options().context;
-  in.packs_finely = true;  // These are trained in float32, and a state carries each rounding into every later step.
+  // These are trained in float32, and a state carries each rounding into every later step.
+  in.fine = Loader::Fine::all;
   in.anatomy.note("cell", fmt::format("{}, {} deep{}", c["cell"].text(), c["num_layers"].count(),
                                       c["bidirectional"].flag() ? ", bidirectional encoder" : ""));
   in.anatomy.note("score", c["attention"].text());

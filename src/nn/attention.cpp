@@ -1,10 +1,25 @@
 #include "nn/attention.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "base/fail.h"
 
 namespace simak {
+namespace {
+
+/// A bias this large, as in Qwen2's first layer, would leave a key's other channels only a few of the 256 levels.
+constexpr float kLargeKeyBias = 16;
+
+/// `keys` is the first of the projection's outputs that is a key.
+CacheGroup group_for(CacheKind kind, Mask mask, Heads heads, const Projection& projection, int keys) {
+  const auto is_large = [](float bias) { return std::abs(bias) > kLargeKeyBias; };
+  const bool int8 = projection.in->options().kv_int8 && kind != CacheKind::scratch &&
+                    std::ranges::none_of(projection.slice(keys, heads.kv * heads.dim).bias, is_large);
+  return {.kind = kind, .mask = mask, .heads = heads, .int8 = int8};
+}
+
+}  // namespace
 
 Heads heads_from(const Config& query, const Config& kv, const Config& dim, int width) {
   const int count = query.count();
@@ -27,10 +42,11 @@ Scores Scores::usual(Heads heads) { return {1 / std::sqrt(static_cast<float>(hea
 
 SelfAttention::SelfAttention(const Projection& qkv, const Projection& out, Heads heads, Mask mask)
     : scores(Scores::usual(heads)),
-      qkv_(linear(qkv.of("attention"))),
+      qkv_(linear(qkv.of("attention"), Act::none, {}, Role::heads)),
       out_(linear(out.of("attention"))),
       heads_(heads),
-      cache_(qkv.in->cache({mask.after > 0 ? CacheKind::scratch : CacheKind::self, mask, heads})) {}
+      cache_(qkv.in->cache(group_for(mask.after > 0 ? CacheKind::scratch : CacheKind::self, mask, heads, qkv,
+                                     heads.query * heads.dim))) {}
 
 void SelfAttention::add(Pass& pass, Tensor x, Tensor residual, Tensor y) const {
   const Buffer qkv = qkv_(pass.ops, x);
@@ -48,10 +64,10 @@ void SelfAttention::add(Pass& pass, Tensor x, Tensor residual, Tensor y) const {
 CrossAttention::CrossAttention(const Projection& query, const Projection& kv, const Projection& out, Heads heads)
     : scores(Scores::usual(heads)),
       query_(linear(query.of("cross attention"))),
-      kv_(linear(kv.of("cross attention"))),
+      kv_(linear(kv.of("cross attention"), Act::none, {}, Role::heads)),
       out_(linear(out.of("cross attention"))),
       heads_(heads),
-      cache_(query.in->cache({CacheKind::cross, bidirectional(), heads})) {}
+      cache_(query.in->cache(group_for(CacheKind::cross, bidirectional(), heads, kv, 0))) {}
 
 void CrossAttention::add(Pass& pass, Tensor x, Tensor residual, Tensor y) const {
   out_.add(pass.ops, pass.attend(cache_, scores.spec(heads_), query_(pass.ops, x)), residual, y);

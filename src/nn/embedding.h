@@ -31,7 +31,7 @@ struct Embeddings {
 };
 
 /// A torch.nn.Embedding of tokens.
-Weight token_table(const Scope& module, int rows, int width);
+Weight token_table(const Scope& module, int rows, int width, Role role = Role::tokens);
 /// One of positions or types. They are small, so they stay float32.
 Weight exact_table(const Scope& module, int rows, int width);
 

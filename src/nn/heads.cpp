@@ -86,8 +86,8 @@ TaskHead answer_span(const Scope& module, int width) {
 
 TokenTables token_tables(const Scope& embeddings, const Scope& logits, const Config& config, int size, int width) {
   if (!config["tie_word_embeddings"].flag())
-    return {token_table(embeddings, size, width), token_table(logits, size, width)};
-  const std::vector<Weight> weights = embeddings.in->tied({embeddings, logits}, size, width);
+    return {token_table(embeddings, size, width), token_table(logits, size, width, Role::logits)};
+  const std::vector<Weight> weights = embeddings.in->tied({embeddings, logits}, size, width, Role::logits);
   return {weights[0], weights[1]};
 }
 
@@ -137,8 +137,8 @@ SharedVocabulary shared_vocabulary(const Scope& base, const Config& config, int 
   const bool tied = generates && config["tie_word_embeddings"].flag();
   std::vector<Scope> tables{base / "shared", base / "encoder.embed_tokens", base / "decoder.embed_tokens"};
   if (tied) tables.push_back(logits);
-  const std::vector<Weight> weights = in.tied(tables, size, width);
-  if (generates) return {weights[1], weights[2], tied ? weights[3] : token_table(logits, size, width)};
+  const std::vector<Weight> weights = in.tied(tables, size, width, tied ? Role::logits : Role::tokens);
+  if (generates) return {weights[1], weights[2], tied ? weights[3] : token_table(logits, size, width, Role::logits)};
   logits.ignore();
   return {weights[1], weights[2]};
 }

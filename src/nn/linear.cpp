@@ -46,9 +46,10 @@ void Linear::add(Backend& ops, Tensor x, Tensor residual, Tensor y) const {
   ops.linear(x, *weight, {.bias = bias, .act = act, .act_param = act_param, .scale = scale, .residual = residual}, y);
 }
 
-Linear linear(const Projection& projection, Act act, PackOptions options) {
+Linear linear(const Projection& projection, Act act, PackOptions options, Role role) {
   Loader& in = *projection.in;
-  return {in.pack(projection.weight, options), projection.bias.empty() ? Buffer{} : in.upload(projection.bias), act};
+  return {in.pack(projection.weight, role, options), projection.bias.empty() ? Buffer{} : in.upload(projection.bias),
+          act};
 }
 
 Act activation(const Config& name) {

@@ -35,7 +35,7 @@ struct Linear {
   void add(Backend& ops, Tensor x, Tensor residual, Tensor y) const;
 };
 
-Linear linear(const Projection& projection, Act act = Act::none, PackOptions options = {});
+Linear linear(const Projection& projection, Act act = Act::none, PackOptions options = {}, Role role = Role::product);
 
 /// The activation that a config names.
 Act activation(const Config& name);

@@ -78,8 +78,20 @@ Loader::Loader(std::filesystem::path folder, Config config, Backend& ops, const 
       ops_(ops),
       options_(options),
       tensors_(with_modern_names(index_weights(folder_))),
+      bits_(options.precision, tensors_),
       depth_(depth) {
   if (!options.adapter.empty()) adapter_.emplace(options.adapter).add_missing(tensors_);
+  const bool quantises = options.precision == Precision::int8 || options.precision == Precision::int4;
+  if (const DeviceInfo device = ops.info(); quantises && options.cache_weights && depth == Depth::values) {
+    weight_cache_.emplace(folder_, options, device.weight_layout, source_files(), device.threads);
+  }
+}
+
+std::set<std::filesystem::path> Loader::source_files() const {
+  std::set<std::filesystem::path> files{folder_ / "config.json"};
+  for (const auto& [name, tensor] : tensors_) files.insert(tensor.file->path());
+  if (adapter_) files.insert(std::filesystem::directory_iterator(options_.adapter), {});
+  return files;
 }
 
 bool Loader::saved_as(std::string_view suffix) const {
@@ -93,13 +105,31 @@ Scope Loader::base(std::initializer_list<std::string_view> prefixes) {
   return *this / (found == prefixes.end() ? "" : *found);
 }
 
-Weight Loader::pack(const MatrixSource& matrix, PackOptions options) {
-  options.fine = options.fine || packs_finely;
+Weight Loader::pack(const MatrixSource& matrix, Role role, PackOptions options) {
+  options.fine = fine == Fine::all || (fine == Fine::vocabulary && (role == Role::logits || role == Role::tokens));
+  if (!options.exact || role == Role::positions) options.bits = bits_.take(role, matrix);
   Weight weight = depth_ == Depth::values
-                      ? ops_.pack(matrix, options)
+                      ? pack_or_find(matrix, options)
                       : std::make_shared<PackedWeight>(ops_.packed_shape(matrix.rows, matrix.columns, options));
   info.weight_bytes += weight->bytes;
+  info.weights += std::int64_t{matrix.rows} * matrix.columns;
   return weight;
+}
+
+Weight Loader::pack_or_find(const MatrixSource& matrix, PackOptions options) {
+  if (!weight_cache_ || options.bits == 0) return ops_.pack(matrix, options);
+  PackedBytes entry{{matrix.rows, matrix.columns, options.bits, options.gated ? 1 : 0},
+                    ops_.packed_shape(matrix.rows, matrix.columns, options).bytes};
+  const Memory found = weight_cache_->find(entry);
+  Weight weight =
+      found ? ops_.from_packed_bytes(found, matrix.rows, matrix.columns, options) : ops_.pack(matrix, options);
+  entry.bytes = ops_.packed_bytes(*weight);
+  weight_cache_->add(std::move(entry));
+  return weight;
+}
+
+void Loader::save_weights() const {
+  if (weight_cache_) weight_cache_->save();
 }
 
 Buffer Loader::upload(std::span<const float> values, int rows) {
@@ -107,7 +137,7 @@ Buffer Loader::upload(std::span<const float> values, int rows) {
   return ops_.upload(values, rows);
 }
 
-std::vector<Weight> Loader::tied(const std::vector<Scope>& modules, int rows, int columns) {
+std::vector<Weight> Loader::tied(const std::vector<Scope>& modules, int rows, int columns, Role role) {
   const auto is_stored = [](const Scope& module) { return (module / "weight").exists(); };
   auto first = std::ranges::find_if(modules, is_stored);
   if (first == modules.end()) first = modules.begin();  // Reading it gives the error.
@@ -119,10 +149,10 @@ std::vector<Weight> Loader::tied(const std::vector<Scope>& modules, int rows, in
     const bool is_copy = &module != &*first && is_stored(module);
     const MatrixSource own = is_copy ? read(name, {rows, columns}) : shared;
     if (is_adapted(name) || (is_copy && depth_ == Depth::values && !same_values(own, shared))) {
-      weights.push_back(pack(adapted(name, own), table_packing));
+      weights.push_back(pack(adapted(name, own), role));
     } else {
       if (is_copy) copies_.insert(name);
-      if (!packed) packed = pack(shared, table_packing);
+      if (!packed) packed = pack(shared, role);
       weights.push_back(packed);
     }
   }
@@ -131,7 +161,8 @@ std::vector<Weight> Loader::tied(const std::vector<Scope>& modules, int rows, in
 
 CacheSlot Loader::cache(const CacheGroup& like) {
   auto group = std::ranges::find_if(info.groups, [&](const CacheGroup& candidate) {
-    return candidate.kind == like.kind && candidate.mask == like.mask && candidate.heads == like.heads;
+    return candidate.kind == like.kind && candidate.mask == like.mask && candidate.heads == like.heads &&
+           candidate.int8 == like.int8;
   });
   if (group == info.groups.end()) group = info.groups.insert(group, like);
   group->layers = like.kind == CacheKind::scratch ? 1 : group->layers + 1;

@@ -11,10 +11,12 @@
 
 #include "base/config.h"
 #include "checkpoint/adapter.h"
+#include "checkpoint/weight_cache.h"
 #include "checkpoint/weights.h"
 #include "nn/anatomy.h"
 #include "nn/model_info.h"
 #include "nn/pass.h"
+#include "nn/quantization.h"
 
 namespace simak {
 
@@ -65,30 +67,34 @@ class Loader {
   /// Where the base model is: under one of `prefixes` if it was saved with a head, and at the top if not.
   Scope base(std::initializer_list<std::string_view> prefixes);
 
-  Weight pack(const MatrixSource& matrix, PackOptions options = {});
+  Weight pack(const MatrixSource& matrix, Role role = Role::product, PackOptions options = {});
   Buffer upload(std::span<const float> values, int rows = 1);
   /// Packs the `weight` of modules that the model ties together, and returns one for each. Any one may be stored for
   /// all; those that are stored with different values, or that the adapter changes, stay apart.
-  std::vector<Weight> tied(const std::vector<Scope>& modules, int rows, int columns);
+  std::vector<Weight> tied(const std::vector<Scope>& modules, int rows, int columns, Role role);
   /// Makes room for one attention layer's keys and values, or for a recurrent state.
   CacheSlot cache(const CacheGroup& like);
 
   /// Fails if a tensor was neither read nor ignored, be it the checkpoint's or the adapter's.
   void check_all_used() const;
+  /// For the next start, if any were quantised.
+  void save_weights() const;
   /// Counts the parameters that no layer has claimed: those read as the head's, and those ignored as unused.
   void count_the_rest();
 
   ModelInfo info;
   Anatomy anatomy;
   bool has_rope = false;
-  bool packs_finely = false;  ///< Every weight is `PackOptions::fine`.
-  PackOptions table_packing;  ///< Of the tables that lead into the vocabulary and out of it.
+  /// Which weights are `PackOptions::fine`.
+  enum class Fine { none, vocabulary, all } fine = Fine::none;
 
  private:
   friend struct Scope;
   [[nodiscard]] const StoredTensor& stored(const std::string& name) const;
   /// The values as they are stored. `shape` leaves out leading ones.
   MatrixSource read(const std::string& name, const std::vector<std::int64_t>& shape);
+  Weight pack_or_find(const MatrixSource& matrix, PackOptions options);
+  [[nodiscard]] std::set<std::filesystem::path> source_files() const;
   [[nodiscard]] bool is_adapted(const std::string& name) const { return adapter_ && adapter_->changes(name); }
   MatrixSource adapted(const std::string& name, MatrixSource values);
   [[nodiscard]] std::vector<std::string> names_under(const std::string& name) const;
@@ -98,7 +104,9 @@ class Loader {
   Backend& ops_;
   Options options_;
   StoredTensors tensors_;
+  BitBudget bits_;
   std::optional<Adapter> adapter_;
+  std::optional<WeightCache> weight_cache_;
   std::set<std::string> used_;
   Depth depth_;
   std::set<std::string> read_;    // Those of `used_` that were not ignored.

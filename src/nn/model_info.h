@@ -38,6 +38,7 @@ struct CacheGroup {
   Heads heads;
   int layers = 0;
   bool exact = false;   ///< Keep float32 in every precision.
+  bool int8 = false;    ///< Keep 8 bits a value.
   bool pooled = false;  ///< A sequence has one query, and not one for each token.
 
   [[nodiscard]] MapKind map_kind() const {
@@ -78,6 +79,7 @@ struct ModelInfo {
   std::vector<CacheGroup> groups;
   std::vector<AttentionLayers> attention;
   std::size_t weight_bytes = 0;
+  std::int64_t weights = 0;  ///< How many values its matrices have.
 
   /// Then it decodes one token of a sequence in a step, and has no past to reuse.
   [[nodiscard]] bool has_state() const { return std::ranges::count(groups, CacheKind::state, &CacheGroup::kind) > 0; }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/matrix_source.h"
+#include "base/memory.h"
 #include "base/tensor.h"
 #include "ops/attention.h"
 #include "ops/descriptors.h"
@@ -20,7 +21,8 @@ struct DeviceInfo {
   std::string name;
   int threads = 0;
   int page_tokens = 0;
-  int lanes = 1;  ///< How many passes it can run side by side.
+  int lanes = 1;              ///< How many passes it can run side by side.
+  std::string weight_layout;  ///< Names the layout of `packed_bytes`. Empty if it has none.
 };
 
 /// A device: its memory, and the ops that every model is made of. One thread at a time may call it. Calls take effect
@@ -44,8 +46,17 @@ class Backend {
   virtual std::shared_ptr<const PackedWeight> pack(const MatrixSource& matrix, PackOptions options) = 0;
   /// What `pack` would give, but with no values: only its sizes may be used.
   [[nodiscard]] virtual PackedWeight packed_shape(int rows, int columns, PackOptions options) const = 0;
+  /// For keeping a weight in a file: its `bytes` on the host, and the weight that uses such bytes where they lie.
+  [[nodiscard]] virtual Memory packed_bytes(const PackedWeight& /*weight*/) const { return {}; }
+  virtual std::shared_ptr<const PackedWeight> from_packed_bytes(Memory /*bytes*/,
+                                                                int /*rows*/,  // NOLINT(performance-*)
+                                                                int /*columns*/, PackOptions /*options*/) {
+    return {};
+  }
   /// An `exact` one keeps float32 in every precision.
   virtual std::unique_ptr<KvStore> kv_store(int layers, Heads heads, bool exact) = 0;
+  /// With 8 bits a value, if the device has that.
+  virtual std::unique_ptr<KvStore> int8_kv_store(int layers, Heads heads) { return kv_store(layers, heads, false); }
   /// Each page holds one row of `width` values.
   virtual std::unique_ptr<KvStore> state_store(int width) = 0;
 

@@ -26,6 +26,7 @@ struct PackOptions {
   bool gated = false;  ///< The rows are the gate's and then as many more: the output is act(gate) * up, half as wide.
   bool exact = false;  ///< Keep float32 in every precision. For small tables and heads.
   bool fine = false;   ///< Round less than bfloat16 does, in as few bytes, even if that is slower.
+  int bits = 0;        ///< 4, 5, 6 or 8: quantise to so many bits a weight, and the rows that it multiplies to 8.
 };
 
 /// A matrix [outputs, inputs] in a backend's own layout and number format.

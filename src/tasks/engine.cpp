@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "base/fail.h"
+#include "checkpoint/weight_cache.h"
 #include "hub/hub.h"
 #include "models/sentence.h"
 #include "tasks/offsets.h"
@@ -82,6 +83,9 @@ Engine::~Engine() = default;
 
 Stream Engine::generate(const GenerateRequest& request) { return tasks::generate(*state_, request); }
 Pending<Score> Engine::score(const ScoreRequest& request) { return tasks::score(*state_, request); }
+Pending<Comparison> Engine::compare(Engine& reference, const ScoreRequest& request) {
+  return tasks::compare(state_, reference.state_, request);
+}
 Pending<Embedding> Engine::embed(const EmbedRequest& request) { return tasks::embed(*state_, request); }
 Pending<Relevance> Engine::rerank(const RerankRequest& request) { return tasks::rerank(*state_, request); }
 Pending<Classification> Engine::classify(const ClassifyRequest& request) { return tasks::classify(*state_, request); }
@@ -108,6 +112,7 @@ Description Engine::describe() const {
       .vocabulary = info.vocabulary,
       .context = info.context,
       .has_chat_template = state_->chat_template.has_value(),
+      .weights = info.weights,
       .weight_bytes = info.weight_bytes,
       .kv_bytes_per_token = state_->runner->kv_bytes_per_token(),
       .device = device.name,
@@ -138,6 +143,9 @@ Inspection inspect(const std::string& model, const InspectRequest& request, cons
 std::filesystem::path pull(const std::string& model, const DownloadProgress& on_download) {
   return hub::locate(model, hub::Files::all, hub::Freshness::latest, on_download);
 }
+
+std::vector<CachedWeights> cached_weights() { return WeightCache::entries(); }
+void clear_cached_weights() { WeightCache::clear(); }
 
 std::string_view version() { return SIMAK_VERSION; }
 

@@ -1,3 +1,5 @@
+#include "tasks/score.h"
+
 #include <cmath>
 
 #include "base/fail.h"
@@ -9,7 +11,7 @@
 
 namespace simak::tasks {
 
-Pending<Score> score(const Loaded& model, const ScoreRequest& request) {
+ScoredInput::ScoredInput(const Loaded& model, const ScoreRequest& request) {
   model.require("score");
   const bool has_encoder = model.info().family == Family::encoder_decoder;
   if (has_encoder != request.target.has_value()) {
@@ -22,9 +24,8 @@ Pending<Score> score(const Loaded& model, const ScoreRequest& request) {
   const int limit = input_limit(model);
   const Translation translation(model, request.languages);
   text::Encoding input = translation.encode_source(request.text, {.max_tokens = limit}, request.truncate);
-  Usage usage = usage_of(input);
-  Tokens tokens = std::move(input.ids);
-  Tokens source;
+  usage = usage_of(input);
+  tokens = std::move(input.ids);
   if (request.target) {
     const text::EncodeOptions options{.target = true, .max_tokens = limit - 1, .language = translation.target()};
     const text::Encoding target = encode(model, *request.target, options, request.truncate);
@@ -33,14 +34,18 @@ Pending<Score> score(const Loaded& model, const ScoreRequest& request) {
     source = std::exchange(tokens, target.ids);
     tokens.insert(tokens.begin(), translation.start());
   }
-  const int length = static_cast<int>(tokens.size());
-  if (length < 2)
+  if (tokens.size() < 2) {
     fail(ErrorCode::bad_request, "there is nothing to score: the first token is only context, and no other follows");
+  }
+}
 
-  auto search = std::make_shared<ReadLogprobs>(std::move(tokens), Positions{0, length - 1}, request.top_logprobs);
+Pending<Score> score(const Loaded& model, const ScoreRequest& request) {
+  ScoredInput input(model, request);
+  const Positions rows{0, static_cast<int>(input.tokens.size()) - 1};
+  auto search = std::make_shared<ReadLogprobs>(std::move(input.tokens), rows, request.top_logprobs);
   Jobs jobs;
-  jobs.submit(model, search, std::move(source));
-  return after(std::move(jobs), [search, usage] {
+  jobs.submit(model, search, std::move(input.source));
+  return after(std::move(jobs), [search, usage = input.usage] {
     Score result{.token_ids = search->sequences().front(), .usage = usage};
     double sum = 0;
     for (const Selected& row : search->result) {

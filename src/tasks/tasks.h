@@ -9,6 +9,8 @@ namespace simak::tasks {
 
 Stream generate(const Loaded& model, const GenerateRequest& request);
 Pending<Score> score(const Loaded& model, const ScoreRequest& request);
+Pending<Comparison> compare(std::shared_ptr<const Loaded> model, std::shared_ptr<const Loaded> reference,
+                            const ScoreRequest& request);
 Pending<Embedding> embed(const Loaded& model, const EmbedRequest& request);
 Pending<Relevance> rerank(const Loaded& model, const RerankRequest& request);
 Pending<Classification> classify(const Loaded& model, const ClassifyRequest& request);

@@ -127,5 +127,29 @@ __attribute__((noinline)) void tile_dot_bf16() {
   _mm_setcsr(control);
 }
 
+/// TDPBSSD: each word of the operands is four signed bytes, and the sums wrap round in 32 bits.
+template <int Sums, int Rows, int Columns>
+__attribute__((noinline)) void tile_dot_bytes() {
+  static_assert(Sums != Rows && Sums != Columns && Rows != Columns);
+  const TileShape c = tile_shape<Sums>();
+  const TileShape a = tile_shape<Rows>();
+  const TileShape b = tile_shape<Columns>();
+  tile_require(c.rows == a.rows && c.words == b.words && a.words == b.rows, "the shapes of a product agree");
+
+  const auto even = [](__m256i bytes) { return _mm256_srai_epi16(_mm256_slli_epi16(bytes, 8), 8); };
+  const auto odd = [](__m256i bytes) { return _mm256_srai_epi16(bytes, 8); };
+  for (int m = 0; m < c.rows; ++m) {
+    for (int n = 0; n < c.words; n += 8) {
+      auto& sums = *reinterpret_cast<__m256i*>(&tile_state.data[Sums][m][n]);
+      for (int k = 0; k < a.words; ++k) {
+        const __m256i left = _mm256_set1_epi32(static_cast<int>(tile_state.data[Rows][m][k]));
+        const __m256i right = _mm256_load_si256(reinterpret_cast<const __m256i*>(&tile_state.data[Columns][k][n]));
+        sums = _mm256_add_epi32(sums, _mm256_madd_epi16(even(left), even(right)));
+        sums = _mm256_add_epi32(sums, _mm256_madd_epi16(odd(left), odd(right)));
+      }
+    }
+  }
+}
+
 }  // namespace
 }  // namespace simak::cpu

@@ -10,7 +10,7 @@ namespace {
 
 /// A page is [layer][KV head][the format's bytes for one head].
 struct KvPages : Pages {
-  KvPages(const FormatKernels& kernels, int layer_count, Heads shape)
+  KvPages(const KvFormat& kernels, int layer_count, Heads shape)
       : Pages(shape.kv * kernels.head_page_bytes(shape), layer_count), format(kernels), heads(shape) {}
 
   [[nodiscard]] std::size_t head_offset(int head) const { return head * head_bytes; }
@@ -21,7 +21,7 @@ struct KvPages : Pages {
     }
   }
 
-  const FormatKernels& format;
+  const KvFormat& format;
   Heads heads;
   std::size_t head_bytes = layer_bytes / heads.kv;
 };
@@ -91,11 +91,11 @@ void run_pieces(Workers& workers, const Plan& plan, const std::vector<Piece>& pi
   });
 }
 
-const FormatKernels& format_of(KvLayer kv) { return static_cast<const KvPages&>(*kv.store).format; }
+const KvFormat& format_of(KvLayer kv) { return static_cast<const KvPages&>(*kv.store).format; }
 
 }  // namespace
 
-std::unique_ptr<KvStore> make_kv_store(const FormatKernels& format, int layers, Heads heads) {
+std::unique_ptr<KvStore> make_kv_store(const KvFormat& format, int layers, Heads heads) {
   return std::make_unique<KvPages>(format, layers, heads);
 }
 

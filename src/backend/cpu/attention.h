@@ -6,7 +6,7 @@
 
 namespace simak::cpu {
 
-std::unique_ptr<KvStore> make_kv_store(const FormatKernels& format, int layers, Heads heads);
+std::unique_ptr<KvStore> make_kv_store(const KvFormat& format, int layers, Heads heads);
 void prepare_qkv(Workers& workers, const QkvSpec& spec, Tensor q, Tensor k, Tensor v, KvLayer kv, Ints slots);
 
 std::unique_ptr<AttentionPlan> plan_attention(const AttentionLayout& layout, Heads heads, int threads);

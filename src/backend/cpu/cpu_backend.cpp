@@ -8,6 +8,7 @@
 #include "backend/cpu/attention.h"
 #include "backend/cpu/linear.h"
 #include "backend/cpu/machine_limits.h"
+#include "backend/cpu/packing.h"
 #include "backend/cpu/pages.h"
 #include "backend/cpu/select.h"
 #include "base/machine.h"
@@ -25,15 +26,19 @@ float pool_weight(PoolMode mode, int position) {
 class CpuBackend final : public Backend {
  public:
   CpuBackend(const Kernels& kernels, Precision precision, int threads)
-      : workers_(kernels, threads), format_(precision == Precision::f32 ? kernels.f32 : kernels.half) {
+      : workers_(kernels, threads), precision_(precision) {
     for (int lane = 0; threads > 1 && lane < threads; ++lane) lanes_.push_back(make_backend(kernels, precision, 1));
   }
 
   [[nodiscard]] DeviceInfo info() const override {
-    return {fmt::format("cpu ({})", workers_.kernels.isa), workers_.pool.size(), kPageTokens, workers_.pool.size()};
+    return {fmt::format("cpu ({})", workers_.kernels.isa), workers_.pool.size(), kPageTokens, workers_.pool.size(),
+            workers_.kernels.layout};
   }
   [[nodiscard]] std::uint64_t free_memory() const override { return available_memory(); }
-  MachineLimits measure_limits() override { return cpu::measure_limits(workers_, format_); }
+  MachineLimits measure_limits() override {
+    const int bits = precision_ == Precision::int8 ? 8 : precision_ == Precision::int4 ? 4 : 0;
+    return cpu::measure_limits(workers_, format({.bits = bits}));
+  }
   void in_lanes(const std::function<void(int, Backend&)>& work) override {
     workers_.pool.run(workers_.pool.size(),
                       [&](int lane, int /*thread*/) { work(lane, lanes_.empty() ? *this : *lanes_[lane]); });
@@ -63,15 +68,34 @@ class CpuBackend final : public Backend {
   }
 
   std::shared_ptr<const PackedWeight> pack(const MatrixSource& matrix, PackOptions options) override {
-    return cpu::pack(workers_, weights_, format(options), matrix, options.gated);
+    const auto packed = std::make_shared<Panels>(format(options), matrix.rows, matrix.columns, options.gated);
+    packed->memory = weights_.take(packed->bytes);
+    fill(workers_, *packed, matrix);
+    return packed;
   }
 
   [[nodiscard]] PackedWeight packed_shape(int rows, int columns, PackOptions options) const override {
-    return cpu::packed_shape(format(options), rows, columns, options.gated);
+    return Panels::shape(format(options), rows, columns, options.gated);
+  }
+
+  [[nodiscard]] Memory packed_bytes(const PackedWeight& weight) const override {
+    return static_cast<const Panels&>(weight).memory;
+  }
+
+  std::shared_ptr<const PackedWeight> from_packed_bytes(Memory bytes, int rows, int columns,
+                                                        PackOptions options) override {
+    const auto packed = std::make_shared<Panels>(format(options), rows, columns, options.gated);
+    packed->memory = std::move(bytes);
+    return packed;
   }
 
   std::unique_ptr<KvStore> kv_store(int layers, Heads heads, bool exact) override {
-    return make_kv_store(format({.exact = exact}), layers, heads);
+    const Kernels& kernels = workers_.kernels;
+    return make_kv_store(exact || precision_ == Precision::f32 ? kernels.kv_f32 : kernels.kv_half, layers, heads);
+  }
+
+  std::unique_ptr<KvStore> int8_kv_store(int layers, Heads heads) override {
+    return make_kv_store(workers_.kernels.kv_int8, layers, heads);
   }
 
   std::unique_ptr<KvStore> state_store(int width) override { return std::make_unique<Pages>(sizeof(float) * width); }
@@ -164,14 +188,16 @@ class CpuBackend final : public Backend {
   }
 
  private:
-  [[nodiscard]] const FormatKernels& format(PackOptions options) const {
+  [[nodiscard]] const WeightFormat& format(PackOptions options) const {
     const Kernels& kernels = workers_.kernels;
-    if (options.exact || &format_ == &kernels.f32) return kernels.f32;
+    if (options.bits > 5) return options.bits == 8 ? kernels.int8 : kernels.int6;
+    if (options.bits > 0) return options.bits == 5 ? kernels.int5 : kernels.int4;
+    if (options.exact || precision_ == Precision::f32) return kernels.f32;
     return options.fine ? kernels.fine : kernels.half;
   }
 
   Workers workers_;
-  const FormatKernels& format_;
+  Precision precision_;
   std::vector<std::unique_ptr<Backend>> lanes_;
   Slabs weights_;
   std::vector<std::shared_ptr<Scratch>> blocks_;

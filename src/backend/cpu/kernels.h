@@ -37,7 +37,7 @@ struct WeightView {
 
 /// Some rows of x times some panels of a weight, through the epilogue into y.
 struct LinearTask {
-  const std::byte* encoded;  ///< All of x, from `encode_rows`.
+  const std::byte* encoded;  ///< All of x, from `encode_row`.
   WeightView weight;
   bool gated;
   const Epilogue* epilogue;
@@ -65,21 +65,28 @@ struct AttentionTask {
   std::byte* scratch;  ///< `attention_scratch` bytes.
 };
 
-/// What depends on how operands are stored.
-struct FormatKernels {
+/// What depends on how a weight is stored.
+struct WeightFormat {
   int panel_columns;
   int task_rows;  ///< As many as keep a task's part of x in the second-level cache.
-  std::size_t (*weight_bytes)(int depth, int panels);
-  void (*pack_column)(const float* values, WeightView weight, int column);
+  std::size_t (*bytes)(int depth, int panels);
+  /// Only a quantised format has this. Before packing, it is told each input's mean weight, and the spread about that.
+  void (*set_inputs)(const float* means, const float* spreads, WeightView weight);
+  /// `scratch` has room for the depth, rounded up to 64.
+  void (*pack_column)(const float* values, WeightView weight, int column, float* scratch);
   void (*unpack_column)(WeightView weight, int column, float scale, const float* residual, float* y);
   std::size_t (*encoded_bytes)(int rows, int depth);
-  void (*encode_rows)(Tensor x, int first, int count, std::byte* encoded);
+  void (*encode_row)(Tensor x, int row, WeightView weight, std::byte* encoded);
   void (*linear)(const LinearTask& task);
   /// Runs the micro-kernel on operands in the first-level cache, and returns how many flops that was.
   double (*exercise)(int repeats);
+};
 
+/// What depends on how keys and values are stored.
+struct KvFormat {
   std::size_t (*head_page_bytes)(Heads heads);
-  void (*store_kv)(const float* key, const float* value, Heads heads, std::byte* head_page, int slot);
+  /// It may overwrite the key.
+  void (*store_kv)(float* key, const float* value, Heads heads, std::byte* head_page, int slot);
   void (*copy_kv)(const std::byte* from, std::byte* to, Heads heads, int tokens);
   std::size_t (*attention_scratch)(Heads heads);
   int (*partial_floats)(Heads heads);
@@ -92,9 +99,12 @@ struct FormatKernels {
 
 struct Kernels {
   const char* isa;
-  FormatKernels f32;
-  FormatKernels half;  ///< 16 bits a value.
-  FormatKernels fine;  ///< The same, but always fixed point.
+  const char* layout;  ///< Weights that one table has packed mean nothing to a table with another name here.
+  WeightFormat f32;
+  WeightFormat half;  ///< 16 bits a value.
+  WeightFormat fine;  ///< The same, but always fixed point.
+  WeightFormat int8, int6, int5, int4;
+  KvFormat kv_f32, kv_half, kv_int8;
 
   void (*norm)(const float* x, int count, const NormSpec& spec, const float* residual, float* y);
   void (*rotate)(float* x, const float* rotation, int half);

@@ -2,59 +2,15 @@
 
 #include <cassert>
 
+#include "backend/cpu/packing.h"
+
 namespace simak::cpu {
 namespace {
 
 /// With fewer tasks than this for each thread, the last ones leave threads idle for too long.
 constexpr int kTasksPerThread = 9;
 
-struct Panels : PackedWeight {
-  const FormatKernels* format = nullptr;
-  bool gated = false;
-  int count = 0;
-  Memory memory;
-
-  [[nodiscard]] WeightView view() const { return {memory.get(), inputs, count}; }
-};
-
-int panels_for(const FormatKernels& format, int outputs, bool gated) {
-  return (gated ? 2 : 1) * ceil_div(outputs, format.panel_columns);
-}
-
 }  // namespace
-
-PackedWeight packed_shape(const FormatKernels& format, int rows, int columns, bool gated) {
-  PackedWeight shape;
-  shape.inputs = columns;
-  shape.outputs = gated ? rows / 2 : rows;
-  shape.bytes = format.weight_bytes(columns, panels_for(format, shape.outputs, gated));
-  return shape;
-}
-
-std::shared_ptr<const PackedWeight> pack(Workers& workers, Slabs& slabs, const FormatKernels& format,
-                                         const MatrixSource& matrix, bool gated) {
-  const int span = gated ? 2 : 1;
-  const int width = format.panel_columns;
-  const int depth = matrix.columns;
-  auto packed = std::make_shared<Panels>();
-  static_cast<PackedWeight&>(*packed) = packed_shape(format, matrix.rows, depth, gated);
-  packed->format = &format;
-  packed->gated = gated;
-  packed->count = panels_for(format, packed->outputs, gated);
-  packed->memory = slabs.take(packed->bytes);
-
-  workers.pool.run(packed->count, [&](int panel, int thread) {
-    const Tensor rows{reinterpret_cast<float*>(workers.own[thread].at_least(sizeof(float) * width * depth)), width,
-                      depth, depth};
-    const int per_half = packed->count / span;
-    const int first = panel % per_half * width;
-    const int count = std::min(width, packed->outputs - first);
-    matrix.read(panel / per_half * packed->outputs + first, count, rows.data);
-    std::fill(rows.row(count), rows.row(width), 0.0F);
-    for (int i = 0; i < width; ++i) format.pack_column(rows.row(i), packed->view(), panel * width + i);
-  });
-  return packed;
-}
 
 void embed(Workers& workers, const PackedWeight& table, Ints ids, float scale, Tensor residual, Tensor y) {
   const auto& packed = static_cast<const Panels&>(table);
@@ -68,10 +24,11 @@ void linear(Workers& workers, Tensor x, const PackedWeight& weight, const Epilog
   assert(x.columns == weight.inputs && y.columns == weight.outputs && x.rows == y.rows);
   if (x.rows == 0) return;
   const auto& packed = static_cast<const Panels&>(weight);
-  const FormatKernels& format = *packed.format;
+  const WeightFormat& format = *packed.format;
 
   std::byte* encoded = workers.shared.at_least(format.encoded_bytes(x.rows, x.columns));
-  workers.for_each(x.rows, x.columns, [&](int row, int /*thread*/) { format.encode_rows(x, row, 1, encoded); });
+  workers.for_each(x.rows, x.columns,
+                   [&](int row, int /*thread*/) { format.encode_row(x, row, packed.view(), encoded); });
 
   // Work is divided by rows and columns, never along the depth, so no sum depends on the division.
   const int row_groups = ceil_div(x.rows, format.task_rows);

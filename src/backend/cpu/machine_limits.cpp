@@ -27,7 +27,7 @@ double best_rate(Work work) {
 
 }  // namespace
 
-MachineLimits measure_limits(Workers& workers, const FormatKernels& format) {
+MachineLimits measure_limits(Workers& workers, const WeightFormat& format) {
   const int pieces = static_cast<int>(std::clamp<std::uint64_t>(available_memory() / 2 / kPiece, 1, kMostPieces));
   const Memory memory = allocate_memory(pieces * kPiece);
   workers.pool.run(pieces, [&](int piece, int /*thread*/) { std::memset(memory.get() + piece * kPiece, 1, kPiece); });

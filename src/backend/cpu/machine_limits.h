@@ -6,6 +6,6 @@
 namespace simak::cpu {
 
 /// The best rates seen at reading memory and at the format's micro-kernel, on all threads.
-MachineLimits measure_limits(Workers& workers, const FormatKernels& format);
+MachineLimits measure_limits(Workers& workers, const WeightFormat& format);
 
 }  // namespace simak::cpu

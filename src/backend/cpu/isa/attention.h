@@ -15,11 +15,12 @@ namespace {
 template <class Format>
 class FlashAttention {
   using Block = RowBlock<Format>;
+  using Cell = typename Format::Cell;
   using Page = KvPage<Format>;
   static constexpr int kPanel = Format::kPanel;
   static constexpr int kRows = Format::kRows;
   static constexpr int kScoreStride = kBlockKeys + 16;
-  static constexpr int kStepBytes = 4 * kPanel * sizeof(Word);
+  static constexpr int kStepBytes = 4 * kPanel * sizeof(Cell);
   static_assert(kTaskQueries % kRows == 0 && kBlockKeys <= Format::kBlock && kLanes <= kBiasMargin);
 
  public:
@@ -106,8 +107,13 @@ class FlashAttention {
     for (int i = 0; i < task_.queries; ++i) {
       const float* query = task_.q.row(row_[i]) + head_[i] * dim_;
       for (int b = 0; b * Format::kBlock < dim_; ++b) {
-        encode_block(query + b * Format::kBlock, block_depth<Format>(dim_, b), task_.spec->scale * kLog2E,
-                     queries_[b * kTaskQueries + i]);
+        const float* values = query + b * Format::kBlock;
+        const int count = block_depth<Format>(dim_, b);
+        if constexpr (kInBytes<Format>) {
+          Page::rotate_head(values, count, scores_);
+          values = scores_;
+        }
+        encode_block(values, count, task_.spec->scale * kLog2E, queries_[b * kTaskQueries + i]);
       }
     }
   }
@@ -187,9 +193,9 @@ class FlashAttention {
       const Column<Format> panel = Page::key_column(page_of(key), dim_, key % kPageTokens);
       Lookahead values{reinterpret_cast<const std::byte*>(panel.first) + Page::scales_at(dim_), kStepBytes};
       for (int b = 0; b * Format::kBlock < dim_; ++b) {
-        const Word* part = panel.block(b);
+        const Cell* part = panel.block(b);
         Format::multiply(count, queries_ + b * kTaskQueries + first,
-                         {&part, panel.words(b), panel.words(b), panel.strides},
+                         Columns<Cell>{&part, panel.words(b), panel.words(b), panel.strides},
                          {scores_ + (key - keys.lo), kScoreStride, b > 0}, values);
       }
     }
@@ -278,16 +284,17 @@ class FlashAttention {
     const int next = (block + 1) * kBlockKeys;
     const int end = task_.key_hi[row_[0]];
     for (int panel = 0; panel * kPanel < value_dim_; ++panel) {
-      const Word* parts[kBlockKeys / kPageTokens];
+      const Cell* parts[kBlockKeys / kPageTokens];
       for (int key = keys.lo, i = 0; key < keys.hi; key += kPageTokens) {
-        parts[i++] = reinterpret_cast<const Word*>(page_of(key) + Page::values_at(dim_, panel));
+        parts[i++] = reinterpret_cast<const Cell*>(page_of(key) + Page::values_at(dim_, panel));
       }
       const int coming = next + panel * kPageTokens;
       Lookahead ahead{page_of(coming < end && keys.hi == next && next > task_.key_lo[row_[0]] ? coming : keys.lo),
                       static_cast<int>(Page::scales_at(dim_) * 4 * Format::kPack / kBlockKeys)};
-      Format::multiply(count, weights_,
-                       {parts, Page::kPageWords, words_of<Format>(keys.hi - keys.lo), Column<Format>::kDense},
-                       {partials_ + panel * kPanel, stride_, false}, ahead);
+      Format::multiply(
+          count, weights_,
+          Columns<Cell>{parts, Page::kPageWords, words_of<Format>(keys.hi - keys.lo), Column<Format>::kDense},
+          {partials_ + panel * kPanel, stride_, false}, ahead);
     }
   }
 

@@ -27,9 +27,10 @@ struct Strides {
 };
 
 /// The right operand: `words` steps of the depth, each with a word for every column of a panel. It may be in several
-/// parts, of `part_words` steps each.
+/// parts, of `part_words` steps each. A `Cell` is a word as it is stored.
+template <class Cell>
 struct Columns {
-  const Word* const* parts;
+  const Cell* const* parts;
   int part_words;
   int words;
   Strides strides;
@@ -56,10 +57,11 @@ struct VectorTiles {
   static constexpr int kTaskRows = 96;
   static constexpr int kBlock = 256;
   static constexpr int kPlanes = kStreams;
+  using Cell = Word;
   struct Session {};
 
-  template <int Rows = kRows>
-  static HWY_INLINE void multiply(int rows, const RowBlock<Format>* a, const Columns& b, Sums c, Lookahead& next) {
+  template <int Rows = kRows, class Row, class Stored>
+  static HWY_INLINE void multiply(int rows, const Row* a, const Columns<Stored>& b, Sums c, Lookahead& next) {
     if constexpr (Rows > 1) {
       if (rows < Rows) return multiply<Rows - 1>(rows, a, b, c, next);
     }
@@ -67,8 +69,8 @@ struct VectorTiles {
   }
 
  private:
-  template <int Rows>
-  static HWY_NOINLINE void tile(const RowBlock<Format>* a, const Columns& b, Sums c, Lookahead& next) {
+  template <int Rows, class Row, class Stored>
+  static HWY_NOINLINE void tile(const Row* a, const Columns<Stored>& b, Sums c, Lookahead& next) {
     // Plain arrays, and only unrolled loops over them: anything more, and the compiler keeps them in memory.
     typename Format::Sum left[Rows];
     typename Format::Sum right[Rows];
@@ -85,15 +87,15 @@ struct VectorTiles {
     const int pace = next.pace;
     const Strides strides = b.strides;
     const Word* x = a->words;
-    const Word* const* part = b.parts;
+    const Stored* const* part = b.parts;
     for (int remaining = b.words; remaining > 0; remaining -= b.part_words) {
-      const Word* w = *part++;
+      const Stored* w = *part++;
       for (const Word* end = x + std::min(remaining, b.part_words); x != end;
            x += 4, w += strides.group, ahead += pace) {
 #pragma GCC unroll 4
         for (int step = 0; step < 4; ++step) {
-          for (int line = 0; line < kPanel; line += 16) {
-            __builtin_prefetch(ahead + (step * strides.step + line) * sizeof(Word));
+          for (int line = 0; line < kPanel; line += 64 / sizeof(Stored)) {
+            __builtin_prefetch(ahead + (step * strides.step + line) * sizeof(Stored));
           }
           const auto w_left = Format::columns(w + step * strides.step);
           const auto w_right = Format::columns(w + step * strides.step + kLanes);
@@ -151,20 +153,23 @@ struct Fixed16 : VectorTiles<Fixed16> {
 
   static constexpr hn::Repartition<std::int16_t, FloatTag> kShorts{};
   using Shorts = hn::Vec<decltype(kShorts)>;
-  using Ints = hn::Vec<decltype(kInts)>;
 
   static HWY_INLINE Shorts columns(const Word* words) {
     return hn::LoadU(kShorts, reinterpret_cast<const std::int16_t*>(words));
   }
+  static HWY_INLINE Shorts columns(const std::uint16_t* pairs) {
+    const hn::Rebind<std::int8_t, decltype(kShorts)> bytes;
+    return hn::PromoteTo(kShorts, hn::LoadU(bytes, reinterpret_cast<const std::int8_t*>(pairs)));
+  }
   static HWY_INLINE Shorts broadcast(const Word* word) { return hn::BitCast(kShorts, Float32::broadcast(word)); }
 
-  using Sum = Ints;
+  using Sum = Integers;
   static HWY_INLINE Sum zero() { return hn::Zero(kInts); }
   /// Only Arm's instructions use the spare sum.
   static HWY_INLINE Sum add(Shorts a, Shorts b, Sum sum, [[maybe_unused]] Sum& spare) {
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
     // The tile needs nearly every register. Given intrinsics, g++ moves the sums about and spills some.
-    Ints product;
+    Integers product;
     asm volatile("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
                  : "+v"(sum.raw), "=&v"(product.raw)
                  : "v"(a.raw), "v"(b.raw));
@@ -185,14 +190,23 @@ struct Fixed16 : VectorTiles<Fixed16> {
     const hn::Rebind<std::int16_t, FloatTag> half;
     return hn::ConvertTo(kFloats, hn::PromoteTo(kInts, hn::LoadU(half, reinterpret_cast<const std::int16_t*>(words))));
   }
-
- private:
-  /// Adding 1.5 * 2^23 rounds a value and leaves it in the low bits, with none of a conversion's range checks.
-  static HWY_INLINE Ints nearest(Floats x) {
-    const Floats shifter = splat(0x1.8p23F);
-    return hn::BitCast(kInts, x + shifter) - hn::BitCast(kInts, shifter);
-  }
 };
+
+/// For the KV cache: the same products, but keys and values are stored in 8 bits, scaled by their peaks.
+struct Fixed8 : Fixed16 {
+  using Cell = std::uint16_t;
+  static constexpr float kValuePeak = 127;
+};
+
+template <class Format>
+constexpr bool kInBytes = sizeof(typename Format::Cell) < sizeof(Word);
+
+/// A weight starts with a scale for each column.
+inline float* scales_of(WeightView weight) { return reinterpret_cast<float*>(weight.memory); }
+constexpr std::ptrdiff_t scale_count(int panels, int panel_columns) { return round_up(panels * panel_columns, 16); }
+
+/// An odd number of kilobytes, so that the four planes of a weight meet in no cache set.
+constexpr std::ptrdiff_t plane_size(std::ptrdiff_t bytes) { return (ceil_div<std::ptrdiff_t>(bytes, 1024) | 1) * 1024; }
 
 /// How many words a depth takes, with its padding.
 template <class Format>
@@ -243,18 +257,22 @@ struct Column {
   static constexpr int kBlockWords = Format::kBlock / Format::kPack;
   static constexpr Strides kDense{Format::kPanel, 4 * Format::kPanel};
 
-  Word* first;
+  using Cell = typename Format::Cell;
+
+  Cell* first;
   int depth;
   Strides strides;
 
-  [[nodiscard]] Word* block(int index) const { return first + index * (kBlockWords / 4) * strides.group; }
+  [[nodiscard]] Cell* block(int index) const { return first + index * (kBlockWords / 4) * strides.group; }
   [[nodiscard]] int words(int block) const { return words_of<Format>(block_depth<Format>(depth, block)); }
 
   /// Returns the column's scale.
   HWY_INLINE float pack(const float* values) const {
     const int blocks = ceil_div(depth, Format::kBlock);
     float scale = 1;
-    if constexpr (Format::kScaled) {
+    if constexpr (kInBytes<Format>) {
+      scale = (peak_of(values, depth) + 1e-18F) * (1 / Format::kValuePeak);
+    } else if constexpr (Format::kScaled) {
       float longest = 0;
       for (int b = 0; b < blocks && !std::isnan(longest); ++b) {
         longest = std::max(sum_of_squares(values + b * Format::kBlock, block_depth<Format>(depth, b)), longest);
@@ -264,7 +282,9 @@ struct Column {
     for (int b = 0; b < blocks; ++b) {
       alignas(64) Word dense[kBlockWords];
       narrow_all<Format>(values + b * Format::kBlock, block_depth<Format>(depth, b), 1 / scale, dense);
-      for_words(b, [&](int i, Word& word) { word = dense[i]; });
+      for_words(b, [&](int i, Cell& cell) {
+        cell = kInBytes<Format> ? (dense[i] & 0xFF) | (dense[i] >> 16 << 8) : dense[i];
+      });
     }
     return scale;
   }
@@ -286,7 +306,7 @@ struct Column {
   template <class Body>
   HWY_INLINE void for_words(int b, Body body) const {
     const auto [step, group] = strides;
-    Word* at = block(b);
+    Cell* at = block(b);
     for (int i = 0, count = words(b); i < count; i += 4, at += group) {
 #pragma GCC unroll 4
       for (int j = 0; j < 4; ++j) body(i + j, at[j * step]);

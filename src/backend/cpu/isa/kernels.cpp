@@ -4,6 +4,8 @@
 
 #include "backend/cpu/isa/attention.h"
 #include "backend/cpu/isa/linear.h"
+#include "backend/cpu/isa/plain_weights.h"
+#include "backend/cpu/isa/quantized_weights.h"
 #include "backend/cpu/isa/rows.h"
 #ifdef SIMAK_TILE_INSTRUCTIONS
 #include "backend/cpu/isa/amx.h"
@@ -14,21 +16,28 @@ namespace {
 
 #ifdef SIMAK_TILE_INSTRUCTIONS
 using Half = Bfloat16;
+using ByteTiles = MatrixByteTiles;
 #else
 using Half = Fixed16;
+using ByteTiles = VectorByteTiles;
 #endif
 
+template <class Weights>
+constexpr WeightFormat kWeights{
+    .panel_columns = Weights::kPanel,
+    .task_rows = Weights::kTaskRows,
+    .bytes = Weights::bytes,
+    .set_inputs = Weights::set_inputs,
+    .pack_column = Weights::pack_column,
+    .unpack_column = Weights::unpack_column,
+    .encoded_bytes = LinearKernels<Weights>::encoded_bytes,
+    .encode_row = LinearKernels<Weights>::encode_row,
+    .linear = LinearKernels<Weights>::linear,
+    .exercise = Weights::exercise,
+};
+
 template <class Format>
-constexpr FormatKernels kFormat{
-    .panel_columns = Format::kPanel,
-    .task_rows = Format::kTaskRows,
-    .weight_bytes = PackedPanels<Format>::bytes,
-    .pack_column = PackedPanels<Format>::pack_column,
-    .unpack_column = PackedPanels<Format>::unpack_column,
-    .encoded_bytes = LinearKernels<Format>::encoded_bytes,
-    .encode_rows = LinearKernels<Format>::encode_rows,
-    .linear = LinearKernels<Format>::linear,
-    .exercise = LinearKernels<Format>::exercise,
+constexpr KvFormat kKv{
     .head_page_bytes = KvPage<Format>::bytes,
     .store_kv = KvPage<Format>::store_kv,
     .copy_kv = KvPage<Format>::copy_kv,
@@ -44,9 +53,17 @@ constexpr FormatKernels kFormat{
 // A constant, so that none of this file runs before the processor has been checked.
 extern constexpr Kernels SIMAK_KERNELS{
     .isa = SIMAK_ISA_NAME,
-    .f32 = kFormat<Float32>,
-    .half = kFormat<Half>,
-    .fine = kFormat<Fixed16>,
+    .layout = HWY_STR(SIMAK_KERNELS),
+    .f32 = kWeights<PlainWeights<Float32>>,
+    .half = kWeights<PlainWeights<Half>>,
+    .fine = kWeights<PlainWeights<Fixed16>>,
+    .int8 = kWeights<QuantizedWeights<8, ByteTiles>>,
+    .int6 = kWeights<QuantizedWeights<6, ByteTiles>>,
+    .int5 = kWeights<QuantizedWeights<5, ByteTiles>>,
+    .int4 = kWeights<QuantizedWeights<4, ByteTiles>>,
+    .kv_f32 = kKv<Float32>,
+    .kv_half = kKv<Half>,
+    .kv_int8 = kKv<Fixed8>,
     .norm = RowKernels::norm,
     .rotate = RowKernels::rotate,
     .rnn_cell = RowKernels::rnn_cell,

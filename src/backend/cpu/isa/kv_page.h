@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backend/cpu/isa/formats.h"
+#include "backend/cpu/isa/rotation.h"
 #include "backend/cpu/kernels.h"
 
 namespace simak::cpu {
@@ -15,18 +16,19 @@ namespace {
 /// need only be finite.
 template <class Format>
 struct KvPage {
+  using Cell = typename Format::Cell;
   static constexpr int kPanel = Format::kPanel;
   static constexpr int kPageWords = kPageTokens / Format::kPack;
-  static constexpr std::size_t kValuePanelBytes = sizeof(Word) * kPageWords * kPanel;
+  static constexpr std::size_t kValuePanelBytes = sizeof(Cell) * kPageWords * kPanel;
 
   static constexpr std::size_t kScaleBytes = Format::kScaled ? kPageTokens * sizeof(float) : 0;
 
   /// The panel that `slot` is in.
   static std::size_t keys_at(int dim, int slot) {
-    return kScaleBytes + sizeof(Word) * (slot - slot % kPanel) * words_of<Format>(dim);
+    return kScaleBytes + sizeof(Cell) * (slot - slot % kPanel) * words_of<Format>(dim);
   }
   static Column<Format> key_column(std::byte* page, int dim, int slot) {
-    return {reinterpret_cast<Word*>(page + keys_at(dim, slot)) + slot % kPanel, dim, Column<Format>::kDense};
+    return {reinterpret_cast<Cell*>(page + keys_at(dim, slot)) + slot % kPanel, dim, Column<Format>::kDense};
   }
   static std::size_t scales_at(int dim) { return keys_at(dim, kPageTokens); }
   static std::size_t values_at(int dim, int panel) { return scales_at(dim) + kScaleBytes + panel * kValuePanelBytes; }
@@ -34,20 +36,24 @@ struct KvPage {
     return round_up<std::size_t>(values_at(heads.dim, ceil_div(heads.value_dim, kPanel)), 64);
   }
 
-  static void store_kv(const float* key, const float* value, Heads heads, std::byte* page, int slot) {
+  /// Keys have a few large channels, so in 8 bits they are rotated, and queries likewise. `to` may be `x`.
+  static void rotate_head(const float* x, int count, float* to) {
+    const int whole = count / kUnit * kUnit;
+    rotate_spans(whole, to, [&](int i, auto lanes) {
+      return lanes.get(x + i) * splat(1 / std::sqrt(static_cast<float>(span_at(i, whole))));
+    });
+    std::memmove(to + whole, x + whole, sizeof(float) * (count - whole));
+  }
+
+  static void store_kv(float* key, const float* value, Heads heads, std::byte* page, int slot) {
     const int dim = heads.dim;
     if (Format::kScaled && slot == 0) std::memset(page + scales_at(dim), 0, kScaleBytes);
+    if constexpr (kInBytes<Format>) rotate_head(key, dim, key);
     [[maybe_unused]] const float key_scale = key_column(page, dim, slot).pack(key);
 
     float factor = 1;
     if constexpr (Format::kScaled) {
-      Floats peak = zeros();
-      Floats poison = zeros();  // Zero, or NaN if a value is not finite.
-      for_vectors(heads.value_dim, [&](int i, auto lanes) {
-        peak = hn::Max(peak, hn::Abs(lanes.get(value + i)));
-        poison = hn::MulAdd(lanes.get(value + i), zeros(), poison);
-      });
-      const float step = (max_of(peak) + sum_of(poison) + 1e-18F) * (1 / Format::kValuePeak);
+      const float step = (peak_of(value, heads.value_dim) + 1e-18F) * (1 / Format::kValuePeak);
       reinterpret_cast<float*>(page)[slot] = key_scale;
       reinterpret_cast<float*>(page + scales_at(dim))[slot] = step;
       factor = 1 / step;
@@ -55,7 +61,7 @@ struct KvPage {
     for (int panel = 0; panel * kPanel < heads.value_dim; ++panel) {
       alignas(64) Word words[kPanel + Format::kStep] = {};
       narrow_all<Format>(value + panel * kPanel, std::min(kPanel, heads.value_dim - panel * kPanel), factor, words);
-      Word* to = reinterpret_cast<Word*>(page + values_at(dim, panel)) + slot / Format::kPack * kPanel;
+      Cell* to = reinterpret_cast<Cell*>(page + values_at(dim, panel)) + slot / Format::kPack * kPanel;
       // A product reads slots up to the next multiple of the step.
       if (!Format::kScaled && slot % Format::kStep == 0)
         std::memset(to, 0, sizeof(Word) * kPanel * Format::kStep / Format::kPack);
@@ -70,7 +76,7 @@ struct KvPage {
     if constexpr (Format::kScaled) {  // Any integer is finite, so the unused ones need not be copied.
       copy(scales_at(dim), kScaleBytes);
       for (int panel = 0; panel * kPanel < heads.value_dim; ++panel) {
-        copy(values_at(dim, panel), ceil_div(tokens, Format::kPack) * kPanel * sizeof(Word));
+        copy(values_at(dim, panel), ceil_div(tokens, Format::kPack) * kPanel * sizeof(Cell));
       }
     } else {
       copy(scales_at(dim), bytes(heads) - scales_at(dim));
@@ -79,9 +85,13 @@ struct KvPage {
 
  private:
   /// Puts a panel's worth of one value into its half of each word: two adjacent keys share the words.
-  static HWY_INLINE void place(const Word* words, Word* to, [[maybe_unused]] int slot) {
+  static HWY_INLINE void place(const Word* words, Cell* to, [[maybe_unused]] int slot) {
     if constexpr (Format::kPack == 1) {
       std::memcpy(to, words, kPanel * sizeof(Word));
+    } else if constexpr (kInBytes<Format>) {
+      const auto* from = reinterpret_cast<const std::int16_t*>(words);
+      auto* bytes = reinterpret_cast<std::int8_t*>(to) + slot % 2;
+      for (int i = 0; i < kPanel; ++i) bytes[2 * i] = static_cast<std::int8_t>(from[i]);
     } else {
       const hn::RebindToUnsigned<FloatTag> wide;
       const hn::Rebind<std::uint16_t, FloatTag> narrow;

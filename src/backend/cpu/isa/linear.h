@@ -6,141 +6,110 @@
 namespace simak::cpu {
 namespace {
 
-/// A weight in memory: every column's scale, and then the planes, each of them [panel][group of steps][column].
-template <class Format>
-struct PackedPanels {
-  static constexpr int kPanel = Format::kPanel;
-  /// The words that a group of four steps has in one plane.
-  static constexpr int kGroup = 4 * kPanel / Format::kPlanes;
+constexpr int kUpSums = kTaskColumns / 2;  // Where a row of sums has those that the gate multiplies.
 
-  static std::size_t bytes(int depth, int panels) {
-    return sizeof(Word) * (scale_words(panels) + Format::kPlanes * plane_words(depth, panels));
-  }
-  static float* scales(WeightView weight) { return reinterpret_cast<float*>(weight.memory); }
-  static Column<Format> at(WeightView weight, int column) {
-    Word* planes = reinterpret_cast<Word*>(weight.memory) + scale_words(weight.panels);
-    return {planes + column / kPanel * panel_words(weight.depth) + column % kPanel,
-            weight.depth,
-            {Format::kPlanes == 1 ? kPanel : plane_words(weight.depth, weight.panels), kGroup}};
-  }
-
-  static void pack_column(const float* values, WeightView weight, int column) {
-    scales(weight)[column] = at(weight, column).pack(values);
-  }
-  static void unpack_column(WeightView weight, int column, float scale, const float* residual, float* y) {
-    at(weight, column).unpack(scales(weight)[column] * scale, residual, y);
-  }
-
-  /// In one plane.
-  static std::ptrdiff_t panel_words(int depth) { return std::ptrdiff_t{words_of<Format>(depth) / 4} * kGroup; }
-
- private:
-  static std::ptrdiff_t scale_words(int panels) { return round_up(panels * kPanel, 16); }
-  /// A quarter of 4 KB more than a multiple of it, so that the planes meet in no cache set.
-  static std::ptrdiff_t plane_words(int depth, int panels) {
-    return round_up<std::ptrdiff_t>(panels * panel_words(depth), 1024) + 256;
-  }
-};
-
-template <class Format>
-struct LinearKernels {
-  using Block = RowBlock<Format>;
-  using Weights = PackedPanels<Format>;
-  static constexpr int kPanel = Format::kPanel;
-  static constexpr int kGroupBytes = Weights::kGroup * sizeof(Word);
-
-  /// Encoded rows are [depth block][row], so that a product reads them in order.
-  static int padded(int rows) { return round_up(rows, Format::kRows); }
-  static std::size_t encoded_bytes(int rows, int depth) {
-    return sizeof(Block) * padded(rows) * ceil_div(depth, Format::kBlock);
-  }
-
-  static void encode_rows(Tensor x, int first, int count, std::byte* encoded) {
-    for (int row = first; row < first + count; ++row) {
-      Block* block = reinterpret_cast<Block*>(encoded) + row;
-      for (int b = 0; b * Format::kBlock < x.columns; ++b, block += padded(x.rows)) {
-        encode_block(x.row(row) + b * Format::kBlock, block_depth<Format>(x.columns, b), 1, *block);
+/// Takes a task's sums through the epilogue. `shifts` has a value for each row of x, which is added to its products.
+template <Act kAct>
+void finish(const LinearTask& task, int panel_columns, const float* shifts) {
+  static constexpr float kAbsent[kTaskColumns] = {};
+  const Epilogue epilogue = *task.epilogue;
+  const Tensor y = task.y;
+  const bool gated = task.gated;
+  const int first = task.first_panel * panel_columns;
+  const int count = std::min(task.panels * panel_columns, y.columns - first);
+  const float* scales = scales_of(task.weight) + first;
+  const float* bias = epilogue.bias ? epilogue.bias.data + first : kAbsent;
+  const float* up_scales = gated ? scales + task.weight.panels / 2 * panel_columns : scales;
+  const float* up_bias = gated && epilogue.bias ? bias + y.columns : bias;
+  const float* sums = task.sums;
+  for (int row = task.first_row, end = row + task.rows; row < end; ++row, sums += kSumsStride) {
+    const float* residual = epilogue.residual ? epilogue.residual.row(row) + first : kAbsent;
+    const Floats shift = splat(shifts[row]);
+    float* out = y.row(row) + first;
+    // The pieces of rows are too short for the processor to see a pattern in them.
+    for (int i = 0; i < count && row + 4 < end; i += 16) __builtin_prefetch(out + 4 * y.stride + i, 1);
+    for_vectors(count, [=](int i, auto lanes) {
+      Floats value = hn::MulAdd(load(sums + i), load(scales + i), lanes.get(bias + i) + shift);
+      value = activate<kAct>(value, epilogue.act_param);
+      if (gated) {
+        value = value * hn::MulAdd(load(sums + kUpSums + i), load(up_scales + i), lanes.get(up_bias + i) + shift);
       }
+      lanes.put(hn::MulAdd(value, splat(epilogue.scale), lanes.get(residual + i)), out + i);
+    });
+  }
+}
+
+constexpr auto finisher(Act act) {
+  switch (act) {
+    case Act::relu:
+      return finish<Act::relu>;
+    case Act::gelu_erf:
+      return finish<Act::gelu_erf>;
+    case Act::gelu_tanh:
+      return finish<Act::gelu_tanh>;
+    case Act::silu:
+      return finish<Act::silu>;
+    case Act::tanh:
+      return finish<Act::tanh>;
+    case Act::sigmoid:
+      return finish<Act::sigmoid>;
+    case Act::softcap:
+      return finish<Act::softcap>;
+    case Act::none:
+      break;
+  }
+  return finish<Act::none>;
+}
+
+/// The order of a product's blocks, for `PlainWeights` or `QuantizedWeights`.
+template <class Weights>
+struct LinearKernels {
+  using Block = typename Weights::Block;
+  static constexpr int kPanel = Weights::kPanel;
+
+  /// Encoded rows are [depth block][row], so that a product reads them in order, and then each row's shift.
+  static std::size_t encoded_bytes(int rows, int depth) { return shifts_at(rows, depth) + sizeof(float) * rows; }
+
+  static void encode_row(Tensor x, int row, WeightView weight, std::byte* encoded) {
+    Block* block = reinterpret_cast<Block*>(encoded) + row;
+    float shift = 0;
+    for (int b = 0; b * Weights::kBlock < x.columns; ++b, block += padded(x.rows)) {
+      shift += Weights::encode(x.row(row), weight, b, *block);
     }
+    reinterpret_cast<float*>(encoded + shifts_at(x.rows, x.columns))[row] = shift;
   }
 
   static void linear(const LinearTask& task) {
-    [[maybe_unused]] const typename Format::Session session;
+    [[maybe_unused]] const typename Weights::Session session;
     multiply(task, task.first_panel, task.sums);
     if (task.gated) multiply(task, task.first_panel + task.weight.panels / 2, task.sums + kUpSums);
-    switch (task.epilogue->act) {
-      case Act::none:
-        return finish<Act::none>(task);
-      case Act::relu:
-        return finish<Act::relu>(task);
-      case Act::gelu_erf:
-        return finish<Act::gelu_erf>(task);
-      case Act::gelu_tanh:
-        return finish<Act::gelu_tanh>(task);
-      case Act::silu:
-        return finish<Act::silu>(task);
-      case Act::tanh:
-        return finish<Act::tanh>(task);
-      case Act::sigmoid:
-        return finish<Act::sigmoid>(task);
-      case Act::softcap:
-        return finish<Act::softcap>(task);
-    }
-  }
-
-  static double exercise(int repeats) {
-    [[maybe_unused]] const typename Format::Session session;
-    constexpr int kWords = 128;
-    Block rows[Format::kRows] = {};
-    alignas(64) Word words[kWords * kPanel];
-    alignas(64) float sums[Format::kRows * kPanel];
-    // Ordinary numbers in every format: some processors are faster on zeros.
-    for (int i = 0; i < kWords * kPanel; ++i) words[i] = 0x3F003F00 | (random_bits(0, i) & 0x80FF80FF);
-    for (Block& row : rows) std::memcpy(row.words, words, kWords * sizeof(Word));
-    const Word* part = words;
-    for (int i = 0; i < repeats; ++i) {
-      Lookahead idle{reinterpret_cast<const std::byte*>(words), 0};
-      Format::multiply(Format::kRows, rows, {&part, kWords, kWords, Column<Format>::kDense}, {sums, kPanel, false},
-                       idle);
-      asm volatile("" : : "r"(sums) : "memory");
-    }
-    return 2.0 * repeats * Format::kRows * kPanel * kWords * Format::kPack;
+    const auto* shifts = reinterpret_cast<const float*>(task.encoded + shifts_at(task.y.rows, task.weight.depth));
+    finisher(task.epilogue->act)(task, kPanel, shifts);
   }
 
  private:
-  static constexpr int kUpSums = kTaskColumns / 2;  // Where a row of sums has those that the gate multiplies.
+  static int padded(int rows) { return round_up(rows, Weights::kRows); }
+  static std::size_t shifts_at(int rows, int depth) {
+    return sizeof(Block) * padded(rows) * ceil_div(depth, Weights::kBlock);
+  }
 
-  static void multiply(const LinearTask& task, int first_panel, float* sums) {
-    const int rows = task.rows;
-    const int blocks = ceil_div(task.weight.depth, Format::kBlock);
+  static HWY_NOINLINE void multiply(const LinearTask& task, int first_panel, float* sums) {
+    const int blocks = ceil_div(task.weight.depth, Weights::kBlock);
     const Block* encoded = reinterpret_cast<const Block*>(task.encoded) + task.first_row;
     const std::ptrdiff_t block_stride = padded(task.y.rows);
-    const Column<Format> weights = Weights::at(task.weight, first_panel * kPanel);
-    const auto words_at = [&, stride = Weights::panel_words(weights.depth)](int panel, int b) {
-      return weights.block(b) + panel * stride;
-    };
+    const typename Weights::Reader weights(task.weight, first_panel, task.rows);
     for (int column = 0; column < task.panels * kPanel; column += 16) {  // For the epilogue.
-      __builtin_prefetch(Weights::scales(task.weight) + first_panel * kPanel + column);
+      __builtin_prefetch(scales_of(task.weight) + first_panel * kPanel + column);
     }
-    const int pace = ceil_div(kGroupBytes, ceil_div(rows, Format::kRows));
-    // All rows times one block of one panel. The row tiles share the work of fetching what comes next.
-    const auto product = [&](int panel, int b, const Word* next) {
-      const Word* part = words_at(panel, b);
-      const Columns columns{&part, weights.words(b), weights.words(b), weights.strides};
-      Lookahead ahead{reinterpret_cast<const std::byte*>(next), pace};
-      for (int row = 0; row < rows; row += Format::kRows) {
-        Format::multiply(std::min(+Format::kRows, rows - row), encoded + b * block_stride + row, columns,
-                         {sums + row * kSumsStride + panel * kPanel, kSumsStride, b > 0}, ahead);
-      }
+    const auto product = [&](int panel, int b, const std::byte* next) {
+      weights.multiply(encoded + b * block_stride, panel, b, {sums + panel * kPanel, kSumsStride, b > 0}, next);
     };
 
-    if (rows <= 4 * Format::kRows) {
-      // Few rows: the time goes into reading the weight, so read it from end to end. The first tile of several goes
-      // through a whole block, so that much must be there already.
-      const int lead = rows <= Format::kRows ? kStreamLead * kStreams / Format::kPlanes
-                                             : Column<Format>::kBlockWords / 4 * kGroupBytes;
+    if (task.rows <= 4 * Weights::kRows) {
+      // Few rows: the time goes into reading the weight, so read it from end to end.
+      const std::ptrdiff_t lead = weights.lead();
       for (int panel = 0; panel < task.panels; ++panel) {
-        for (int b = 0; b < blocks; ++b) product(panel, b, words_at(panel, b) + lead / sizeof(Word));
+        for (int b = 0; b < blocks; ++b) product(panel, b, weights.at(panel, b) + lead);
       }
       return;
     }
@@ -148,35 +117,8 @@ struct LinearKernels {
     for (int b = 0; b < blocks; ++b) {
       for (int panel = 0; panel < task.panels; ++panel) {
         const bool last = panel + 1 == task.panels;
-        product(panel, b, last && b + 1 < blocks ? words_at(0, b + 1) : words_at(panel + 1, last ? 0 : b));
+        product(panel, b, last && b + 1 < blocks ? weights.at(0, b + 1) : weights.at(panel + 1, last ? 0 : b));
       }
-    }
-  }
-
-  template <Act kAct>
-  static void finish(const LinearTask& task) {
-    static constexpr float kAbsent[kTaskColumns] = {};
-    const Epilogue epilogue = *task.epilogue;
-    const Tensor y = task.y;
-    const bool gated = task.gated;
-    const int first = task.first_panel * kPanel;
-    const int count = std::min(task.panels * kPanel, y.columns - first);
-    const float* scales = Weights::scales(task.weight) + first;
-    const float* bias = epilogue.bias ? epilogue.bias.data + first : kAbsent;
-    const float* up_scales = gated ? scales + task.weight.panels / 2 * kPanel : scales;
-    const float* up_bias = gated && epilogue.bias ? bias + y.columns : bias;
-    const float* sums = task.sums;
-    for (int row = task.first_row, end = row + task.rows; row < end; ++row, sums += kSumsStride) {
-      const float* residual = epilogue.residual ? epilogue.residual.row(row) + first : kAbsent;
-      float* out = y.row(row) + first;
-      // The pieces of rows are too short for the processor to see a pattern in them.
-      for (int i = 0; i < count && row + 4 < end; i += 16) __builtin_prefetch(out + 4 * y.stride + i, 1);
-      for_vectors(count, [=](int i, auto lanes) {
-        Floats value =
-            activate<kAct>(hn::MulAdd(load(sums + i), load(scales + i), lanes.get(bias + i)), epilogue.act_param);
-        if (gated) value = value * hn::MulAdd(load(sums + kUpSums + i), load(up_scales + i), lanes.get(up_bias + i));
-        lanes.put(hn::MulAdd(value, splat(epilogue.scale), lanes.get(residual + i)), out + i);
-      });
     }
   }
 };

@@ -36,5 +36,11 @@ inline void tile_dot_bf16() {
   asm volatile("tdpbf16ps %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(Sums), "i"(Rows), "i"(Columns));
 }
 
+/// The same over fours of signed bytes, into 32-bit integers.
+template <int Sums, int Rows, int Columns>
+inline void tile_dot_bytes() {
+  asm volatile("tdpbssd %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(Sums), "i"(Rows), "i"(Columns));
+}
+
 }  // namespace
 }  // namespace simak::cpu

@@ -22,6 +22,7 @@ using FloatTag = hn::ScalableTag<float>;
 using Floats = hn::Vec<FloatTag>;
 constexpr FloatTag kFloats;
 constexpr hn::RebindToSigned<FloatTag> kInts;
+using Integers = hn::Vec<decltype(kInts)>;
 constexpr int kLanes = static_cast<int>(hn::MaxLanes(kFloats));
 constexpr float kLog2E = 1.44269504F;
 
@@ -31,6 +32,12 @@ HWY_INLINE Floats load(const float* from) { return hn::LoadU(kFloats, from); }
 HWY_INLINE void store(Floats value, float* to) { hn::StoreU(value, kFloats, to); }
 HWY_INLINE float sum_of(Floats value) { return hn::ReduceSum(kFloats, value); }
 HWY_INLINE float max_of(Floats value) { return hn::ReduceMax(kFloats, value); }
+
+/// Adding 1.5 * 2^23 rounds a value and leaves it in the low bits, with none of a conversion's range checks.
+HWY_INLINE Integers nearest(Floats x) {
+  const Floats shifter = splat(0x1.8p23F);
+  return hn::BitCast(kInts, x + shifter) - hn::BitCast(kInts, shifter);
+}
 
 struct AllLanes {
   static HWY_INLINE Floats get(const float* from, Floats /*absent*/ = zeros()) { return load(from); }
@@ -81,6 +88,17 @@ HWY_INLINE float sum_of_squares(const float* x, int count, float center = 0) {
     const Floats value = lanes.get(x + i, splat(center)) - splat(center);
     return hn::MulAdd(value, value, sum);
   });
+}
+
+/// The largest size among some values, or NaN if one is not finite.
+HWY_INLINE float peak_of(const float* x, int count) {
+  Floats peak = zeros();
+  Floats poison = zeros();
+  for_vectors(count, [&](int i, auto lanes) {
+    peak = hn::Max(peak, hn::Abs(lanes.get(x + i)));
+    poison = hn::MulAdd(lanes.get(x + i), zeros(), poison);
+  });
+  return max_of(peak) + sum_of(poison);
 }
 
 template <class... Rest>

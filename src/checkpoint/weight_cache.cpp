@@ -1,0 +1,136 @@
+#include "checkpoint/weight_cache.h"
+
+#include <fmt/format.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cstdlib>
+#include <random>
+#include <sstream>
+
+#include "base/fail.h"
+
+namespace simak {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Raise it with any change to what a model's weights become: a format, a choice of bits, a transform at load.
+constexpr int kPackingVersion = 1;
+constexpr double kDefaultGigabytes = 20;
+
+std::string setting(const char* name) {
+  const char* value = std::getenv(name);
+  return value ? value : "";
+}
+
+/// Empty if there is no place for it.
+fs::path cache_folder() {
+  if (const fs::path own = setting("SIMAK_CACHE"); !own.empty()) return own;
+  if (const fs::path shared = setting("XDG_CACHE_HOME"); !shared.empty()) return shared / "simak";
+  return setting("HOME").empty() ? fs::path() : fs::path(setting("HOME")) / ".cache/simak";
+}
+
+double most_bytes() {
+  const std::string text = setting("SIMAK_CACHE_GB");
+  double gigabytes = kDefaultGigabytes;
+  const char* end = text.data() + text.size();
+  if (std::from_chars(text.data(), end, gigabytes).ptr != end || !(gigabytes >= 0)) {
+    fail(ErrorCode::bad_request, "SIMAK_CACHE_GB must be a number of gigabytes, not {:?}", text);
+  }
+  return gigabytes * 1e9;
+}
+
+/// The time of the last change is one that no program can set back.
+std::string stamp_of(const fs::path& file) {
+  struct stat status{};
+  stat(file.c_str(), &status);
+  return fmt::format("{:?} {} {} {}.{}\n", file.filename().string(), status.st_size, status.st_ino,
+                     status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+}
+
+struct CacheFile {
+  fs::file_time_type used;
+  std::uint64_t size;
+  fs::path path;
+};
+
+/// With those that are being written, or that a killed process left. The one used last comes first.
+std::vector<CacheFile> cache_files() {
+  std::vector<CacheFile> files;
+  std::error_code error;
+  for (const fs::directory_entry& file : fs::directory_iterator(cache_folder(), error)) {
+    if (file.path().extension() != ".simak-weights") continue;
+    const CacheFile found{file.last_write_time(error), file.file_size(error), file.path()};
+    if (!error) files.push_back(found);
+  }
+  std::ranges::sort(files, std::greater(), &CacheFile::used);
+  return files;
+}
+
+}  // namespace
+
+WeightCache::WeightCache(const fs::path& folder, const Options& options, const std::string& layout,
+                         const std::set<fs::path>& sources, int threads) {
+  std::string& description = current_.description;
+  description = fmt::format("{}\n{}\n{}\n", name_of(options.precision), canonical(folder).string(),
+                            options.adapter.empty() ? "" : canonical(options.adapter).string());
+  description += layout + "\n";
+  if (most_bytes() == 0 || cache_folder().empty()) return;
+  path_ = cache_folder() / fmt::format("{:016x}.simak-weights", std::hash<std::string>()(description));
+  description += fmt::format("{} {}\n", SIMAK_VERSION, kPackingVersion);
+  for (const fs::path& source : sources) description += stamp_of(source);
+  if (auto file = PackedFile::map(path_, description, threads)) stored_ = std::move(file->weights);
+}
+
+Memory WeightCache::find(const PackedBytes& wanted) const {
+  const std::size_t next = current_.weights.size();
+  if (changed_ || next >= stored_.size()) return {};
+  return stored_[next].shape == wanted.shape && stored_[next].size == wanted.size ? stored_[next].bytes : Memory();
+}
+
+void WeightCache::add(PackedBytes weight) {
+  changed_ = !find(weight);
+  current_.weights.push_back(std::move(weight));
+}
+
+void WeightCache::save() const {
+  if (path_.empty()) return;
+  std::error_code ignored;
+  if (!changed_) return last_write_time(path_, fs::file_time_type::clock::now(), ignored);
+
+  double room = most_bytes() - static_cast<double>(current_.size());
+  remove(path_, ignored);
+  if (room < 0) return;
+  const fs::path folder = path_.parent_path();
+  // The weights are as private as the files that they came from may be.
+  if (create_directories(folder, ignored)) permissions(folder, fs::perms::owner_all, ignored);
+  for (const CacheFile& file : cache_files()) {
+    if ((room -= static_cast<double>(file.size)) < 0) remove(file.path, ignored);
+  }
+  if (space(folder, ignored).available / 2 < current_.size()) return;
+  const fs::path partial = folder / fmt::format("partial-{:08x}.simak-weights", std::random_device()());
+  if (current_.write(partial)) rename(partial, path_, ignored);
+  remove(partial, ignored);
+}
+
+std::vector<CachedWeights> WeightCache::entries() {
+  std::vector<CachedWeights> entries;
+  for (const CacheFile& file : cache_files()) {
+    CachedWeights& entry = entries.emplace_back(CachedWeights{.file = file.path.string(), .bytes = file.size});
+    std::istringstream lines(PackedFile::description_of(file.path).value_or(""));
+    for (std::string* field : {&entry.precision, &entry.model, &entry.adapter}) std::getline(lines, *field);
+  }
+  return entries;
+}
+
+void WeightCache::clear() {
+  for (const CacheFile& file : cache_files()) {
+    std::error_code error;
+    remove(file.path, error);
+    if (error) fail(ErrorCode::io_failure, "cannot remove {}: {}", file.path.string(), error.message());
+  }
+}
+
+}  // namespace simak

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+
+#include "checkpoint/weights.h"
+#include "simak/request.h"
+
+namespace simak {
+
+/// What a weight is for, which decides how much rounding it bears.
+enum class Role {
+  product,
+  heads,      ///< Queries, keys and values.
+  expansion,  ///< The first product of a feed-forward layer.
+  logits,     ///< The table that leads into the vocabulary, be it tied or not.
+  tokens,     ///< A table that is only looked up.
+  positions,  ///< The same, for positions and token types.
+};
+
+/// Decides each matrix's `PackOptions::bits`. int4 is a budget: at most 5.5 bits a weight, with all scales.
+class BitBudget {
+ public:
+  BitBudget(Precision precision, const StoredTensors& checkpoint);
+
+  int take(Role role, const MatrixSource& matrix);
+
+ private:
+  Precision precision_;
+  std::int64_t weights_ = 0;
+  std::int64_t sixth_bits_ = 0;  // How many have been given.
+};
+
+}  // namespace simak
