@@ -1,14 +1,12 @@
 #include "checkpoint/packed_file.h"
 
 #include <fcntl.h>
-#include <rhash.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <atomic>
 #include <cstring>
 #include <fstream>
-#include <mutex>
 #include <span>
 
 #include "base/arithmetic.h"
@@ -35,11 +33,7 @@ struct WeightHead {
 };
 
 std::uint64_t checksum_of(const PackedBytes& weight) {
-  static std::once_flag once;
-  std::call_once(once, rhash_library_init);
-  std::array<unsigned char, sizeof(std::uint64_t)> digest{};
-  rhash_msg(RHASH_CRC32C, weight.bytes.get(), weight.size, digest.data());
-  return std::bit_cast<std::uint64_t>(digest);
+  return std::hash<std::string_view>()({reinterpret_cast<const char*>(weight.bytes.get()), weight.size});
 }
 
 std::uint64_t description_at(std::uint64_t weights) { return sizeof(FileHead) + weights * sizeof(WeightHead); }

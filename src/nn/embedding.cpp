@@ -39,7 +39,7 @@ Weight token_table(const Scope& module, int rows, int width, Role role) {
 
 Weight exact_table(const Scope& module, int rows, int width) {
   module.in->anatomy.count("positions and types", std::int64_t{rows} * width);
-  return module.in->pack((module / "weight").matrix(rows, width), Role::positions, {.exact = true});
+  return module.in->pack((module / "weight").matrix(rows, width), Role::delicate, {.exact = true});
 }
 
 PositionTable after_padding(Weight table, int padding) {
@@ -67,7 +67,7 @@ Weight sinusoids(Loader& in, int rows, int width, const std::function<double(int
       values[width / 2 + pair] = static_cast<float>(std::cos(turned));
     }
   }
-  return in.pack(from_values(std::move(table), width), Role::positions, {.exact = true});
+  return in.pack(from_values(std::move(table), width), Role::delicate, {.exact = true});
 }
 
 }  // namespace simak

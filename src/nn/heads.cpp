@@ -67,7 +67,7 @@ Task saved_task(const Loader& in) {
 Task saved_task(const Scope& base) { return base.name.empty() ? adapter_task(*base.in) : saved_task(*base.in); }
 
 Linear head_layer(const Scope& module, int width, Act act, bool bias) {
-  return linear(projection(module, width, width, bias), act, {.exact = true});
+  return linear(projection(module, width, width, bias), act, {.exact = true}, Role::delicate);
 }
 
 Linear label_layer(const Scope& module, int width, bool bias) {

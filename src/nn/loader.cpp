@@ -107,7 +107,7 @@ Scope Loader::base(std::initializer_list<std::string_view> prefixes) {
 
 Weight Loader::pack(const MatrixSource& matrix, Role role, PackOptions options) {
   options.fine = fine == Fine::all || (fine == Fine::vocabulary && (role == Role::logits || role == Role::tokens));
-  if (!options.exact || role == Role::positions) options.bits = bits_.take(role, matrix);
+  if (!options.exact || role == Role::delicate) options.bits = bits_.take(role, matrix);
   Weight weight = depth_ == Depth::values
                       ? pack_or_find(matrix, options)
                       : std::make_shared<PackedWeight>(ops_.packed_shape(matrix.rows, matrix.columns, options));

@@ -26,9 +26,9 @@ BitBudget::BitBudget(Precision precision, const StoredTensors& checkpoint) : pre
 }
 
 int BitBudget::take(Role role, const MatrixSource& matrix) {
-  if (precision_ == Precision::int8) return role == Role::positions ? 0 : 8;
+  if (precision_ == Precision::int8) return role == Role::delicate ? 0 : 8;
   if (precision_ != Precision::int4) return 0;
-  if (role == Role::positions) return 8;
+  if (role == Role::delicate) return 8;
   const bool is_wide = bears_four_bits(matrix.columns);
   if (role == Role::expansion && is_wide) return 4;
   if (role != Role::logits && (role != Role::heads || is_wide)) return 5;

@@ -14,7 +14,7 @@ enum class Role {
   expansion,  ///< The first product of a feed-forward layer.
   logits,     ///< The table that leads into the vocabulary, be it tied or not.
   tokens,     ///< A table that is only looked up.
-  positions,  ///< The same, for positions and token types.
+  delicate,   ///< An `exact` one that may be large enough to count: positions, or the hidden layer of a head.
 };
 
 /// Decides each matrix's `PackOptions::bits`. int4 is a budget: at most 5.5 bits a weight, with all scales.
