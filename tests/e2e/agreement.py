@@ -65,12 +65,12 @@ class Agreement:
         assert len(results) == len(lines)
         return results
 
-    def score(self, *options):
+    def score(self, *options, top=2):
         """simak's results, and its log-probabilities for the tokens of the recorded distributions."""
         case, shape = self.sections["scores"], self.arrays["distributions"].shape
         columns = self.arrays.get("top_ids", np.broadcast_to(np.arange(shape[1]), shape))
-        # Where only the likeliest tokens were recorded, a margin lets their order differ.
-        top = shape[1] * (2 if "top_ids" in self.arrays else 1)
+        # Where only the likeliest tokens were recorded, asking for `top` times as many lets their order differ.
+        top = shape[1] * (top if "top_ids" in self.arrays else 1)
         results = self.run("score", case["inputs"], "--top-logprobs", top, *options)
         rows = []
         for result, expected in zip(results, case["outputs"], strict=True):

@@ -52,6 +52,12 @@ def simak():
     return Simak(path, os.environ.get("SIMAK_DEVICE"))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def weight_cache(tmp_path_factory):
+    """Not the user's."""
+    os.environ["SIMAK_CACHE"] = str(tmp_path_factory.mktemp("weights"))
+
+
 @pytest.fixture(scope="module")
 def browser():
     """Headless Chromium. It ends with the module, since Playwright keeps an event loop running in this thread."""

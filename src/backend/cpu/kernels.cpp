@@ -12,11 +12,13 @@
 #include <cpuid.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+#elif defined(__aarch64__)
+#include <sys/auxv.h>
 #endif
 
 namespace simak::cpu {
 
-extern const Kernels kGeneric, kAvx2, kAvx512, kAvx512Vnni, kAmx, kNeon;
+extern const Kernels kGeneric, kAvx2, kAvx512, kAvx512Vnni, kAmx, kNeon, kNeonDot;
 
 namespace {
 
@@ -50,6 +52,7 @@ std::vector<const Kernels*> available_kernels() {
   if ((targets & HWY_AVX3) != 0) found.push_back(&kAvx512);
   if ((targets & HWY_AVX2) != 0) found.push_back(&kAvx2);
 #elif defined(__aarch64__)
+  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) found.push_back(&kNeonDot);
   found.push_back(&kNeon);
 #endif
   found.push_back(&kGeneric);

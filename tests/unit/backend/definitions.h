@@ -56,6 +56,8 @@ struct Rounding {
 inline constexpr Rounding kFloat32{};
 inline constexpr Rounding kBfloat16{.of_itself = 0x1p-8};
 inline constexpr Rounding kFixed16{.of_length = 0.5 / 32700, .of_peak = 0.5 / 4095};
+/// A key is rounded by its peak, which is no more than its length.
+inline constexpr Rounding kFixed8{.of_length = 0.5 / 127, .of_peak = 0.5 / 127};
 
 inline constexpr double kFloatRounding = 0x1p-24;
 /// For a short formula in float32, with an exponential that is good to a few units in the last place.

@@ -128,6 +128,33 @@ inline testing::AssertionResult same_bits(const Matrix& a, const Matrix& b) {
   return testing::AssertionSuccess();
 }
 
+inline std::shared_ptr<const PackedWeight> pack(Backend& backend, const Matrix& weight, PackOptions options) {
+  const auto read = [&](int first, int count, float* out) { std::copy_n(weight[first], count * weight.columns, out); };
+  return backend.pack({weight.rows, weight.columns, read}, options);
+}
+
+/// In calls of `chunk` rows. `in_place`: the residual is the output.
+inline Matrix run(Backend& backend, const Product& p, int chunk = 1 << 20, bool in_place = false, PackOptions options = {}) {
+  options.gated = p.gated;
+  const auto weight = pack(backend, p.weight, options);
+  const Framed bias(backend, p.bias);
+  Matrix result(0, p.outputs(), 0);
+  for (int first = 0; first < p.x.rows; first += chunk) {
+    const int rows = std::min(chunk, p.x.rows - first);
+    const Framed x(backend, p.x.slice(first, rows));
+    const Framed residual(backend, p.residual.slice(first, rows));
+    const Framed fresh(backend, Matrix(rows, p.outputs(), NAN));
+    const Framed& y = in_place && p.residual ? residual : fresh;
+    backend.linear(x, *weight, {bias, p.act, p.cap, p.scale, residual}, y);
+    result.append(y.read()[0], rows);
+  }
+  return result;
+}
+
+inline Product random_product(int rows, int depth, int weight_rows) {
+  return {Matrix::random(rows, depth, 1), Matrix::random(weight_rows, depth, 2, 2 / std::sqrt(depth))};
+}
+
 inline int count_nan(const Matrix& matrix) {
   return static_cast<int>(std::ranges::count_if(matrix.values, [](float x) { return std::isnan(x); }));
 }

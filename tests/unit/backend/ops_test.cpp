@@ -12,33 +12,6 @@ INSTANTIATE_TEST_SUITE_P(, Ops, testing::ValuesIn(devices()), testing::PrintToSt
 constexpr Act kActs[] = {Act::none, Act::relu, Act::gelu_erf, Act::gelu_tanh,
                          Act::silu, Act::tanh, Act::sigmoid,  Act::softcap};
 
-std::shared_ptr<const PackedWeight> pack(Backend& backend, const Matrix& weight, PackOptions options) {
-  const auto read = [&](int first, int count, float* out) { std::copy_n(weight[first], count * weight.columns, out); };
-  return backend.pack({weight.rows, weight.columns, read}, options);
-}
-
-/// In calls of `chunk` rows. `in_place`: the residual is the output.
-Matrix run(Backend& backend, const Product& p, int chunk = 1 << 20, bool in_place = false, PackOptions options = {}) {
-  options.gated = p.gated;
-  const auto weight = pack(backend, p.weight, options);
-  const Framed bias(backend, p.bias);
-  Matrix result(0, p.outputs(), 0);
-  for (int first = 0; first < p.x.rows; first += chunk) {
-    const int rows = std::min(chunk, p.x.rows - first);
-    const Framed x(backend, p.x.slice(first, rows));
-    const Framed residual(backend, p.residual.slice(first, rows));
-    const Framed fresh(backend, Matrix(rows, p.outputs(), NAN));
-    const Framed& y = in_place && p.residual ? residual : fresh;
-    backend.linear(x, *weight, {bias, p.act, p.cap, p.scale, residual}, y);
-    result.append(y.read()[0], rows);
-  }
-  return result;
-}
-
-Product random_product(int rows, int depth, int weight_rows) {
-  return {Matrix::random(rows, depth, 1), Matrix::random(weight_rows, depth, 2, 2 / std::sqrt(depth))};
-}
-
 TEST_P(Ops, LinearAtAwkwardSizes) {
   constexpr int kShapes[][3] = {{1, 1, 1},    {1, 7, 33},    {2, 31, 129},  {5, 32, 16},  {6, 33, 17},   {7, 255, 31},
                                 {13, 256, 9}, {16, 257, 8},  {17, 512, 5},  {33, 513, 7}, {3, 1100, 35}, {49, 9, 65},

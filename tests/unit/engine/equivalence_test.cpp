@@ -92,7 +92,8 @@ std::size_t tightest_cache(const Model& model, Backend& ops, const std::vector<R
 
 void compare(const std::filesystem::path& folder, Precision precision) {
   const auto ops = cpu::make_backend(cpu::best_kernels(""), precision, 1);
-  const auto model = load_model(folder, *ops, {});
+  const Options options{.precision = precision, .kv_int8 = precision == Precision::int4, .cache_weights = false};
+  const auto model = load_model(folder, *ops, options);
   std::vector<Request> requests = workload(model->info);
   const bool decodes = model->info.task == Task::next_token;
 
@@ -133,7 +134,7 @@ void compare(const std::filesystem::path& folder, Precision precision) {
   }
 
   const auto two = cpu::make_backend(cpu::best_kernels(""), precision, 2);
-  const auto same_model = load_model(folder, *two, {});
+  const auto same_model = load_model(folder, *two, options);
   Scheduler threaded(*same_model, *two, {});
   expect_the_same(threaded, "on two threads");
   if (!decodes) return;
@@ -154,12 +155,12 @@ void compare(const std::filesystem::path& folder, Precision precision) {
 }
 
 TEST_P(Equivalence, ARequestGetsTheSameBitsHoweverItIsRun) {
-  for (const Precision precision : {Precision::f32, Precision::bf16}) {
-    // Precision is the backend's business alone, so one model of each family is enough for the second.
+  for (const Precision precision : {Precision::f32, Precision::bf16, Precision::int8, Precision::int4}) {
+    // Precision is the backend's business alone, so one model of each family is enough for all but one.
     const std::filesystem::path folder = std::filesystem::path(SIMAK_FIXTURES) / GetParam();
     const std::string name = folder.filename();
-    if (precision == Precision::f32 && name != "llama" && name != "bert" && name != "t5") continue;
-    SCOPED_TRACE(precision == Precision::f32 ? "f32" : "bf16");
+    if (precision != Precision::bf16 && name != "llama" && name != "bert" && name != "t5") continue;
+    SCOPED_TRACE(name_of(precision));
     compare(folder, precision);
   }
 }
