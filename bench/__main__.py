@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -79,6 +80,8 @@ def main() -> int:
 
     groups = [row.group for row in rows]
     results, failed, group = {}, [], ""
+    for number in (signal.SIGTERM, signal.SIGHUP):  # Suspended workers would never end by themselves.
+        signal.signal(number, lambda number, _: sys.exit(128 + number))
     with closing(workers):
         # A long prompt comes last in its group, since a process may keep the memory that it took.
         for row in sorted(rows, key=lambda row: (groups.index(row.group), "-8k-" in row.name)):

@@ -1,6 +1,7 @@
 """How far each engine is from float32 in each precision. None of it depends on timing, so peers' figures are kept."""
 
 import statistics
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -17,14 +18,14 @@ from bench.machine import digest, made, remembered
 from bench.models import BART, FLAN, MINILM, SMOL, T5, folder_of, short_name
 from bench.race import Contender, Session
 from bench.worker import Json, WorkerError
-from bench.workloads import TRANSLATE
+from bench.workloads import TRANSLATE, most_tokens
 
 LINE_TOKENS = 256
 COSINE = {"bf16": 0.9999, "int8": 0.999, "int4": 0.99}
 CHRF_LOSS = {"int8": 0.3, "int4": 1.0}
 SEQUENCE_KL = {"bf16": 0.002, "int8": 0.01}
 MOST_BITS = 5.5
-SENTENCES = {T5: 800, FLAN: 320}
+SENTENCES = {T5: 790, FLAN: 320}
 
 
 def simak(command: str, model: str, precision: str, inputs: Sequence[str | Json], *options: str) -> list[Json]:
@@ -40,14 +41,16 @@ def in_f32(command: str, model: str, inputs: Sequence[str | Json], field: str, *
 def of_peers(peers: Sequence[Contender], request: Json, session: Session) -> Iterator[tuple[str, Json | None]]:
     """Each one's reply in each format of its weights, or None if it would not run."""
     for peer in peers:
-        formats = {mode.get("weights", mode.get("dtype")): mode for mode in reversed(peer.modes)}
+        formats = {mode.get("weights"): mode for mode in reversed(peer.modes)}
+        if peer.engine == "pytorch":  # Its float32 is the reference, and it has no quantised format.
+            continue
         for weights, mode in reversed(formats.items()):
             name, whole = f"{peer.name} {weights or ''}".strip(), request | peer.settings | mode
             if peer.target or session.wants(peer.name):
                 try:
                     yield name, remembered("accuracy", [name, whole], lambda: session.workers.ask(peer.engine, whole))  # noqa: B023
                 except WorkerError as error:
-                    print(f"  {name} would not run: {error}")
+                    print(f"  {name} would not run: {error}", file=sys.stderr)
                     yield name, None
         session.workers.close()
 
@@ -104,7 +107,8 @@ def decoder_kl(model: str, precision: str, session: Session) -> list[Json]:
 
 
 def text_request(task: str, model: str, precision: str, inputs: list[str]) -> Json:
-    return {"task": task, "model": str(folder_of(model)), "precision": precision, "texts": inputs, "outputs": True}
+    request = {"task": task, "model": str(folder_of(model)), "precision": precision, "texts": inputs}
+    return request | {"outputs": True, "most tokens": most_tokens(model)}
 
 
 def cosine(model: str, precision: str, session: Session) -> list[Json]:

@@ -96,7 +96,7 @@ def decode(sequences: int, model: str, precision: str, quick: bool) -> Race:
         work(sequences),
         peers + rivals.vllm(precision),
         precision=precision,
-        kind=f"decode {min(sequences, 16)}",
+        kind="decode many" if sequences > 1 else "decode one",
         cost=lambda _: steps_cost(model, sequences, length, steps),
         goals=goals,
     )
@@ -113,7 +113,7 @@ def decode_long(model: str, precision: str, quick: bool) -> Race:
         f"Decode one sequence after {size:,} tokens, speculation off, {short_name(model)}",
         "tokens/s",
         Work(request, size, "tokens", size, 2048),
-        rivals.decoders(precision, SAME_ISA),
+        rivals.decoders(precision, SAME_ISA, long=True),
         precision=precision,
         kind="decode long",
         cost=lambda _: steps_cost(model, 1, size, steps),
@@ -149,6 +149,7 @@ def reply(kind: str, precision: str, quick: bool) -> Race:
         Work(request, steps, "steps", 4, inputs=[{"prompts": [ids]} for ids in others]),
         [*rivals.decoders(precision, SAME_ISA if precision == "bf16" else 2, natural=True), plain],
         precision=precision,
+        kind=f"decode {kind}",
         goals=GOALS,
     )
 

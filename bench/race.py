@@ -53,6 +53,7 @@ class Contender:
     settings: Json = field(default_factory=dict)
     work: Work | None = None  # In place of the row's.
     may_shorten: bool = False
+    slow_to_load: bool = False  # Its trial is then shared by the kinds of race that begin with the same word.
     worst: bool = False  # The target holds for every round, and not just for their median.
 
     @property
@@ -105,7 +106,8 @@ class Runner:
         def rate(mode: Json) -> float:
             size = min(self.work.trial or self.size, self.size)
             self.run(min(self.work.least, size), mode)
-            result = self.run(size, mode)["rate"]
+            turn = self.run(size, mode)
+            result = max(turn["rate"], self.run(size, mode)["rate"] if turn["seconds"] < TURN_SECONDS / 2 else 0)
             print(f"  trial of {self.contender.name}, {mode}: {result:.4g}", file=sys.stderr)
             return result
 
@@ -115,7 +117,9 @@ class Runner:
 
     def prepare(self) -> None:
         if len(self.contender.modes) > 1 and not self.session.quick:
-            key = [self.race.kind or self.race.title, self.race.precision, self.contender.name, self.contender.modes]
+            kind = self.race.kind or self.race.title
+            kind = kind.split()[0] if self.contender.slow_to_load else kind
+            key = [kind, self.race.precision, self.contender.name, self.contender.modes]
             self.mode = remembered("trials", key, self.best_mode)
         size = min(self.work.least, self.size)
         seconds = self.run(size, self.mode)["seconds"]
@@ -144,9 +148,9 @@ class Runner:
     def has_lost_to(self, other: "Runner") -> bool:
         if not (self.turns and self.contender.is_peer and other.contender.is_peer) or self.contender.target:
             return False
-        # Where the rounds have different inputs, one says little about the next.
+        # One round is too little if it had an input of its own, or was short enough to suffer from cold caches.
         pairs = list(zip(self.turns, other.turns, strict=False))
-        enough = len(pairs) >= (2 if self.work.inputs else 1)
+        enough = len(pairs) >= (2 if self.work.inputs or self.turns[0]["seconds"] < TURN_SECONDS else 1)
         return enough and all(theirs["rate"] > LEAD * ours["rate"] for ours, theirs in pairs)
 
     def result(self) -> Json:

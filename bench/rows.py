@@ -51,7 +51,7 @@ def decoder_rows() -> Iterator[Row]:
     for count in (1, 4, 16, 64):
         yield from for_shapes(f"decode-{count}", partial(decoding.decode, count), count in (1, 16))
     yield from for_shapes("decode-8k", decoding.decode_long, False)
-    yield from races("serve-135m", "servers", serving.mixed)
+    yield from races("serve-135m", SMOL, serving.mixed)
     yield from for_shapes("start", decoding.start, False)
 
 
@@ -94,10 +94,10 @@ def all_rows() -> Iterator[Row]:
     yield from decoder_rows()
     yield from other_speed_rows()
     yield from accuracy_rows()
-    yield race("serve/overhead", serving.overhead, "servers bf16")
-    yield race("serve/schema", serving.schema, "servers bf16")
-    yield checks("serve/prefix", serving.prefix, "servers bf16")
-    yield checks("serve/stall", serving.stall, "servers bf16")
+    yield race("serve/overhead", serving.overhead, "serve")
+    yield race("serve/schema", serving.schema, "serve")
+    yield checks("serve/prefix", serving.prefix, "serve")
+    yield checks("serve/stall", serving.stall, "serve")
     for name, model in (("135m", SMOL), ("0.5b", DECODERS["0.5b"]), ("minilm", MINILM), ("t5", T5)):
         yield checks(f"limit/memory-{name}", partial(limits.resident_size, model))
     for size, precision in product(("135m", "0.5b"), QUANTISED):

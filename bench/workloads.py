@@ -62,17 +62,21 @@ def text_work(task: str, model: str, inputs: list[str], settings: Json, amount: 
     return Work(request, len(inputs), "texts", max(len(inputs) // 8, 1))
 
 
+def most_tokens(model: str) -> int:
+    return 256 if model == MINILM else 512
+
+
 def encode(name: str, precision: str, quick: bool) -> Race:
     title, model, make_inputs, sizes = ENCODINGS[name]
     task, inputs = name.split("-")[0], make_inputs()[: 2 if quick else None]
     settings = QUERY if task == "rerank" else ONE_BY_ONE if sizes == (1,) else {}
     tokenizer = tokenizer_of(model)
-    tokenizer.enable_truncation(256 if model == MINILM else 512)
+    tokenizer.enable_truncation(most_tokens(model))
     lengths = [len(tokenizer.encode(text, QUERY["query"] if task == "rerank" else None)) for text in inputs]
     return Race(
         f"{title}, {short_name(model)}",
         "texts/s",
-        text_work(task, model, inputs, settings),
+        text_work(task, model, inputs, settings | {"most tokens": most_tokens(model)}),
         rivals.encoders(precision, sizes),
         precision=precision,
         cost=lambda _: Cost(encoder_operations(model, lengths)),
@@ -95,7 +99,7 @@ def generate(model: str, sources: int, beams: int, precision: str, quick: bool) 
         f"{job.format(sources)}{'s' if sources > 1 else ''}, {search}, {short_name(model)}",
         "tokens/s",
         text_work("generate", model, inputs, settings),
-        rivals.translators(precision, (1,) if sources == 1 else (32, 16, 8)),
+        rivals.translators(precision, (1,) if sources == 1 else (32, 8)),
         precision=precision,
         kind=f"generate {sources} {beams}",
         goals=GOALS,

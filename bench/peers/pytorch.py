@@ -125,7 +125,13 @@ def accuracy(request: Json) -> Json:
     return {}
 
 
-def generate(model: Any, request: Json, texts: list[str], first: int) -> Call:
+def by_length(request: Json) -> list[str]:
+    """In this order a batch needs the least padding."""
+    return sorted(request["texts"], key=len)
+
+
+def generate(model: Any, request: Json) -> Call:
+    texts = by_length(request)
     tokenizer = tokenizer_for(request["model"])
     settings = {"num_beams": request["beams"], "max_new_tokens": request["max_tokens"], "do_sample": False}
 
@@ -136,7 +142,8 @@ def generate(model: Any, request: Json, texts: list[str], first: int) -> Call:
             outputs += tokenizer.batch_decode(ids, skip_special_tokens=True)
             ends = ids == tokenizer.eos_token_id
             tokens += int((ends.cumsum(1) - ends.long() == 0).sum())
-        return {"amount": tokens, "sample": outputs[first]}
+        outputs = [outputs[texts.index(text)] for text in request["texts"]]
+        return {"amount": tokens, "sample": outputs[0], "outputs": outputs}
 
     return call
 
@@ -170,11 +177,12 @@ def call_for(request: Json) -> Call:
     model = loaded(load, task, request["model"], request["dtype"])
     if task == "recurrent":
         return recurrent(model, request)
-    # In order of length, a batch needs the least padding.
-    texts, size = sorted(request["texts"], key=len), request["batch"]
+    if task == "generate":
+        return generate(model, request)
+    texts, size = by_length(request), request["batch"]
     first = texts.index(request["texts"][0])
-    if task in ("generate", "answer"):
-        return (generate if task == "generate" else answer)(model, request, texts, first)
+    if task == "answer":
+        return answer(model, request, texts, first)
     samples: dict[str, Callable[[], object]] = {
         "embed": lambda: float(model.encode(texts, batch_size=size)[first][0]),
         "rerank": lambda: float(model.predict([(request["query"], text) for text in texts], batch_size=size)[first]),

@@ -12,11 +12,10 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from ctypes.util import find_library
-from functools import cache
 from pathlib import Path
 
 from bench.gguf_files import as_gguf
-from bench.machine import built, installed
+from bench.machine import built, installed, remembered
 from bench.peers import loaded, serve
 from bench.worker import Json
 
@@ -96,10 +95,11 @@ def complete(port: int, body: Json) -> tuple[float, int]:
     return wait, json.loads(last.removeprefix(b"data:"))["usage"]["completion_tokens"]
 
 
-@cache
 def about() -> str:
-    if KIND == "simak":
-        return ""
+    return remembered("versions", program(), version) if KIND != "simak" else ""  # vLLM takes long to say.
+
+
+def version() -> str:
     said = subprocess.run([program(), "--version"], capture_output=True, text=True, check=True)
     lines = (said.stdout + said.stderr).splitlines()
     return f"{Path(program()).name} {next(line for line in lines if line[:1].isdigit() or 'version:' in line)}"
