@@ -1,6 +1,7 @@
 """Checkpoints as OpenVINO, ONNX Runtime and CTranslate2 read them, made by those engines' own tools."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -16,7 +17,7 @@ def converted(model: str, engine: str, weights: str) -> Path:
     """In a process of its own, so that the tools' memory does not count as the engine's."""
 
     def convert(target: Path) -> None:
-        command = [sys.executable, "-m", "bench.conversions", engine, model, weights, str(target)]
+        command = [os.environ["SIMAK_BENCH_PYTHON"], "-m", "bench.conversions", engine, model, weights, str(target)]
         run = subprocess.run(command, capture_output=True, text=True)
         if run.returncode:
             raise RuntimeError(f"the conversion failed: {run.stderr[-1500:]}")
@@ -35,7 +36,9 @@ def task_of(folder: Path) -> str:
 
 def export(folder: Path, target: Path, kind: str, *options: str) -> None:
     source = ["--model", str(folder), "--task", task_of(folder), "--library", "transformers"]
-    subprocess.run([installed("optimum") / "bin/optimum-cli", "export", kind, *source, *options, target], check=True)
+    subprocess.run(
+        [installed(f"optimum-{kind}") / "bin/optimum-cli", "export", kind, *source, *options, target], check=True
+    )
 
 
 def copy_settings(source: Path, target: Path) -> None:
@@ -55,9 +58,7 @@ def calibration(folder: Path, names: list[str]) -> list[dict[str, Any]]:
 
 def to_openvino(folder: Path, weights: str, target: Path) -> None:
     if weights == "f16":
-        # Optimum fails to make an encoder-decoder's cache a state of the model, with this version of OpenVINO.
-        stateless = ["--disable-stateful"] if config_of(folder).get("is_encoder_decoder") else []
-        return export(folder, target, "openvino", "--weight-format", "fp16", *stateless)
+        return export(folder, target, "openvino", "--weight-format", "fp16")
     import nncf
     import openvino
 
@@ -78,7 +79,7 @@ def to_openvino(folder: Path, weights: str, target: Path) -> None:
 
 def to_onnx(folder: Path, weights: str, target: Path) -> None:
     if weights == "f32":
-        return export(folder, target, "onnx", "--optimize", "O2")
+        return export(folder, target, "onnx", "--optimize", "O2", "--no-post-process")
     import onnx
     from onnxruntime.quantization import quantize_dynamic
     from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer

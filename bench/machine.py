@@ -4,8 +4,8 @@ import json
 import os
 import platform
 import re
-import shutil
 import subprocess
+import tempfile
 from collections.abc import Callable
 from functools import cache
 from hashlib import sha256
@@ -35,13 +35,13 @@ def installed(name: str) -> Path:
 
 def made(name: str, make: Callable[[Path], object]) -> Path:
     """A file or folder of the cache, which `make` writes if it is not there. It is never seen half written."""
-    path, partial = CACHE / name, CACHE / "partial" / name
+    path = CACHE / name
     if not path.exists():
-        shutil.rmtree(partial, ignore_errors=True)
-        for folder in (path.parent, partial.parent):
-            folder.mkdir(parents=True, exist_ok=True)
-        make(partial)
-        partial.rename(path)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix="partial-", dir=CACHE) as folder:
+            make(Path(folder, path.name))
+            if not path.exists():  # Another run may have been first.
+                Path(folder, path.name).rename(path)
     return path
 
 

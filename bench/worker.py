@@ -29,7 +29,7 @@ def command_of(engine: str) -> list[str]:
     if module == "simak":
         return [built("bench_driver")]
     try:
-        python = str(installed("optimum") / "bin/python") if module == "optimum" else sys.executable
+        python = str(installed(engine.replace(" ", "-")) / "bin/python") if module == "optimum" else sys.executable
     except subprocess.CalledProcessError as error:
         raise WorkerError("it would not install") from error
     return [python, "-m", f"bench.peers.{module}", *arguments]
@@ -54,7 +54,7 @@ class Worker:
             stdout=subprocess.PIPE,
             text=True,
             # NumPy's threads would spin beside the engine's.
-            env=os.environ | limits | {"OPENBLAS_NUM_THREADS": "1"},
+            env=os.environ | limits | {"OPENBLAS_NUM_THREADS": "1", "SIMAK_BENCH_PYTHON": sys.executable},
             start_new_session=True,
         )
 

@@ -36,4 +36,4 @@ def translate(request: Json) -> Json:
 
 if __name__ == "__main__":
     transformers.logging.set_verbosity_error()
-    serve(lambda: versions("optimum", "optimum-intel", "optimum-onnx"), {"generate": translate})
+    serve(lambda: versions("optimum-intel" if ENGINE == "openvino" else "optimum-onnx"), {"generate": translate})
