@@ -42,7 +42,7 @@ Scores Scores::usual(Heads heads) { return {1 / std::sqrt(static_cast<float>(hea
 
 SelfAttention::SelfAttention(const Projection& qkv, const Projection& out, Heads heads, Mask mask)
     : scores(Scores::usual(heads)),
-      qkv_(linear(qkv.of("attention"), Act::none, {}, Role::heads)),
+      qkv_(linear(qkv.of("attention"))),
       out_(linear(out.of("attention"))),
       heads_(heads),
       cache_(qkv.in->cache(group_for(mask.after > 0 ? CacheKind::scratch : CacheKind::self, mask, heads, qkv,
@@ -64,7 +64,7 @@ void SelfAttention::add(Pass& pass, Tensor x, Tensor residual, Tensor y) const {
 CrossAttention::CrossAttention(const Projection& query, const Projection& kv, const Projection& out, Heads heads)
     : scores(Scores::usual(heads)),
       query_(linear(query.of("cross attention"))),
-      kv_(linear(kv.of("cross attention"), Act::none, {}, Role::heads)),
+      kv_(linear(kv.of("cross attention"))),
       out_(linear(out.of("cross attention"))),
       heads_(heads),
       cache_(query.in->cache(group_for(CacheKind::cross, bidirectional(), heads, kv, 0))) {}

@@ -28,15 +28,22 @@ BitBudget::BitBudget(Precision precision, const StoredTensors& checkpoint) : pre
 int BitBudget::take(Role role, const MatrixSource& matrix) {
   if (precision_ == Precision::int8) return role == Role::delicate ? 0 : 8;
   if (precision_ != Precision::int4) return 0;
-  if (role == Role::delicate) return 8;
-  const bool is_wide = bears_four_bits(matrix.columns);
-  if (role == Role::expansion && is_wide) return 4;
-  if (role != Role::logits && (role != Role::heads || is_wide)) return 5;
+  const std::int64_t size = std::int64_t{matrix.rows} * matrix.columns;
+  const int bits = int4_bits(role, size, std::min(matrix.rows, matrix.columns));
+  taken_ += size;
+  beyond_five_ += (bits - 5) * size;
+  return bits;
+}
 
-  const std::int64_t wanted = sixth_bits_ + std::int64_t{matrix.rows} * matrix.columns;
-  if (static_cast<double>(wanted) > static_cast<double>(weights_) * (0.5 - kOverheadBits / matrix.columns)) return 5;
-  sixth_bits_ = wanted;
-  return 6;
+int BitBudget::int4_bits(Role role, std::int64_t size, int width) const {
+  if (role == Role::delicate) return 8;
+  if (role == Role::tokens) return 4;
+  if (role != Role::logits && bears_four_bits(width)) return role == Role::expansion ? 4 : 5;
+  // A sixth bit goes to the first to ask: the logits, and then the early layers. An expansion gains least from it, and
+  // gets it only if there is enough for all that follows.
+  const double spare =
+      static_cast<double>(weights_) * (0.5 - kOverheadBits / width) - static_cast<double>(beyond_five_);
+  return static_cast<double>(role == Role::expansion ? std::max(weights_ - taken_, size) : size) <= spare ? 6 : 5;
 }
 
 }  // namespace simak

@@ -10,7 +10,6 @@ namespace simak {
 /// What a weight is for, which decides how much rounding it bears.
 enum class Role {
   product,
-  heads,      ///< Queries, keys and values.
   expansion,  ///< The first product of a feed-forward layer.
   logits,     ///< The table that leads into the vocabulary, be it tied or not.
   tokens,     ///< A table that is only looked up.
@@ -25,9 +24,12 @@ class BitBudget {
   int take(Role role, const MatrixSource& matrix);
 
  private:
+  [[nodiscard]] int int4_bits(Role role, std::int64_t size, int width) const;
+
   Precision precision_;
   std::int64_t weights_ = 0;
-  std::int64_t sixth_bits_ = 0;  // How many have been given.
+  std::int64_t taken_ = 0;        // Of those.
+  std::int64_t beyond_five_ = 0;  // The bits that they got, less five for each.
 };
 
 }  // namespace simak

@@ -26,4 +26,6 @@ if __name__ == "__main__":
             rows += [Llama.logits_to_logprobs(model.scores[row]) for row in output["rows"]]
         chosen = np.take_along_axis(np.array(rows), arrays["top_ids"], axis=1)
         sections["llama.cpp"][kind] = mean_kl(arrays["distributions"], chosen)
-    (folder / "reference.json").write_text(json.dumps(sections, separators=(",", ":"), ensure_ascii=False) + "\n", encoding="utf-8")
+    (folder / "reference.json").write_text(
+        json.dumps(sections, separators=(",", ":"), ensure_ascii=False) + "\n", encoding="utf-8"
+    )

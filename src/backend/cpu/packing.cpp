@@ -13,9 +13,9 @@ constexpr int kSampleRuns = 32;
 constexpr int kSampleRows = 32;
 /// With fewer rows, a column's spread says nothing about its input.
 constexpr int kFewestRows = 128;
-/// These three were chosen by their effect on the loss of small decoders. Inputs with large weights are not favoured:
+/// These three were chosen by their effect on small decoders and encoders. Inputs with large weights are not favoured:
 /// some of them are the largest of all.
-constexpr float kSpreadPower = 1.4F;
+constexpr float kSpreadPower = 1.2F;
 constexpr float kLeastSpread = 0.1F;
 constexpr float kMostSpread = 1.05F;
 

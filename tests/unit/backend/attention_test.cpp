@@ -113,7 +113,8 @@ class Paged {
         page_(backend.info().page_tokens),
         tables_(problem.segments.size()),
         written_(problem.segments.size()),
-        store_(problem.int8 ? backend.int8_kv_store(2, problem.spec.heads) : backend.kv_store(2, problem.spec.heads, static_cast<bool>(problem.learned.additive))) {
+        store_(problem.int8 ? backend.int8_kv_store(2, problem.spec.heads)
+                            : backend.kv_store(2, problem.spec.heads, static_cast<bool>(problem.learned.additive))) {
     int pages = 1;
     for (const Segment& s : problem.segments) pages += ceil_div(s.keys, page_);
     store_->grow(pages);
@@ -272,8 +273,8 @@ TEST_P(Attention, FollowsItsDefinitionHoweverItIsDivided) {
 
 TEST_P(Attention, FollowsItsDefinitionOverAnInt8Store) {
   if (GetParam().precision == Precision::f32 || !GetParam().kernels) GTEST_SKIP() << "bf16 on a processor covers it";
-  for (Problem problem : {Problem({2, 1, 64}, {{300, 4}, {33, 33}}), Problem({3, 3, 7, 40}, {{70, 9, Mask::sliding, 33}}, 2),
-                          Problem({1, 1, 330}, {{35, 2}})}) {
+  for (Problem problem : {Problem({2, 1, 64}, {{300, 4}, {33, 33}}),
+                          Problem({3, 3, 7, 40}, {{70, 9, Mask::sliding, 33}}, 2), Problem({1, 1, 330}, {{35, 2}})}) {
     const Matrix plain = whole(*one, problem);
     problem.int8 = true;
     const Matrix y = whole(*one, problem);

@@ -134,7 +134,8 @@ inline std::shared_ptr<const PackedWeight> pack(Backend& backend, const Matrix& 
 }
 
 /// In calls of `chunk` rows. `in_place`: the residual is the output.
-inline Matrix run(Backend& backend, const Product& p, int chunk = 1 << 20, bool in_place = false, PackOptions options = {}) {
+inline Matrix run(Backend& backend, const Product& p, int chunk = 1 << 20, bool in_place = false,
+                  PackOptions options = {}) {
   options.gated = p.gated;
   const auto weight = pack(backend, p.weight, options);
   const Framed bias(backend, p.bias);

@@ -48,7 +48,7 @@ double root_mean_square(const std::vector<double>& values) {
 }
 
 TEST_P(Quantized, ARowGetsTheSameBitsInAnyCallAndAtAwkwardSizes) {
-  constexpr int kShapes[][3] = {{1, 1, 1},    {2, 31, 17}, {3, 65, 33},  {4, 192, 5},  {5, 257, 16},
+  constexpr int kShapes[][3] = {{1, 1, 1},    {2, 31, 17},  {3, 65, 33},  {4, 192, 5},  {5, 257, 16},
                                 {13, 449, 3}, {7, 70, 131}, {33, 577, 2}, {50, 260, 2}, {260, 9, 3}};
   for (const Width width : kWidths) {
     for (const auto [rows, depth, outputs] : kShapes) {
