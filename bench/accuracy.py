@@ -60,7 +60,7 @@ def with_peers(line: Json, replies: Iterator[tuple[str, Json | None]], describe:
 
 
 def mean_divergence(lines: list[Json]) -> Json:
-    weights = [len(line["logprobs"]) for line in lines]
+    weights = [line["positions"] for line in lines]
     return {name: np.average([line[name] for line in lines], weights=weights) for name in ("kl", "top1_agreement")}
 
 
