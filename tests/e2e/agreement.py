@@ -13,6 +13,8 @@ from safetensors.numpy import load_file
 FIXTURES = Path(__file__).resolve().parents[1] / "fixtures"
 MAX_BF16_KL = 0.002
 MIN_BF16_COSINE = 0.9999
+#: The log-probability of a token that is not among the likeliest: lower than it can be, to count against simak.
+UNLISTED = -50.0
 #: simak's options, by the names that `generate` of transformers gives them.
 FLAGS = {
     "max_new_tokens": "--max-tokens",
@@ -76,7 +78,9 @@ class Agreement:
         for result, expected in zip(results, case["outputs"], strict=True):
             assert result["token_ids"] == expected["token_ids"]
             rows += [dict(result["top_logprobs"][row]) for row in expected["rows"]]
-        return results, np.array([[row[token] for token in ids] for row, ids in zip(rows, columns, strict=True)])
+        return results, np.array(
+            [[row.get(token, UNLISTED) for token in ids] for row, ids in zip(rows, columns, strict=True)]
+        )
 
     def check_scores_f32(self, *options):
         results, distributions = self.score("--precision", "f32", *options)

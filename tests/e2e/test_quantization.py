@@ -24,12 +24,12 @@ class TestRealModels:
     @pytest.mark.parametrize("name", having("llama.cpp", REAL))
     @pytest.mark.parametrize(("precision", "peer", "allowance"), [("int8", "Q8_0", 2), ("int4", "Q4_K_M", 1)])
     def test_decoders_beside_llama_cpp(self, model, precision, peer, allowance):
-        divergence = mean_kl(model.arrays["distributions"], model.score("--precision", precision, top=16)[1])
+        divergence = mean_kl(model.arrays["distributions"], model.score("--precision", precision, top=8)[1])
         assert divergence <= allowance * model.sections["llama.cpp"][peer]
 
     @pytest.mark.parametrize("name", ["google-t5--t5-small", "google--flan-t5-small"])
     def test_encoder_decoders(self, model):
-        assert mean_kl(model.arrays["distributions"], model.score("--precision", "int8", top=4)[1]) <= 0.01
+        assert mean_kl(model.arrays["distributions"], model.score("--precision", "int8", top=8)[1]) <= 0.01
 
     @pytest.mark.parametrize("name", having("embeddings", REAL))
     def test_embeddings(self, model):
