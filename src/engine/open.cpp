@@ -82,6 +82,8 @@ std::unique_ptr<Model> load_draft(const std::filesystem::path& folder, bool is_c
                                   std::span<const std::unique_ptr<Model>> models, Backend& ops, Options options) {
   const auto first = std::ranges::find_if(models, [](const auto& model) { return takes_drafts(model->info); });
   if (first == models.end()) return nullptr;
+  // A copy is of use only if it is quicker.
+  if (is_copy && options.device == DeviceKind::cpu) options.precision = Precision::int4;
   if (!is_copy) {  // These describe the other model.
     options.context.reset();
     options.rope_scaling.reset();
