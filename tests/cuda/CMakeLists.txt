@@ -40,6 +40,6 @@ simak_relink(cuda-model test_backend $<TARGET_OBJECTS:cuda_cases> failures_test.
 target_compile_options(test_backend_cuda-model PRIVATE -O0)
 
 add_test(NAME cuda_on_a_gpu COMMAND test_backend_cuda --gtest_filter=*/cuda_*)
-set_tests_properties(cuda_on_a_gpu PROPERTIES SKIP_REGULAR_EXPRESSION "PASSED  . 0 tests")
+set_tests_properties(cuda_on_a_gpu PROPERTIES SKIP_REGULAR_EXPRESSION "needs NVIDIA's driver|needs a GPU")
 add_test(NAME cuda_on_the_model COMMAND test_backend_cuda-model --gtest_filter=*/cuda_*:CudaModel.*)
 set_tests_properties(cuda_on_the_model PROPERTIES ENVIRONMENT SIMAK_REQUIRE_CUDA=1)

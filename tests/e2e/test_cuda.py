@@ -37,6 +37,11 @@ def test_scores_f32_in_chunks(model):
     model.check_scores_f32("--step-tokens", 23)
 
 
+@pytest.mark.parametrize("name", ["models/mistral"])
+def test_same_bits_in_chunks(model):
+    assert model.score()[0] == model.score("--step-tokens", 23)[0]
+
+
 @pytest.mark.parametrize("name", ["models/modernbert"])
 def test_embeddings(model):
     model.check_embeddings_f32()

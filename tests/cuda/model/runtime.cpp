@@ -110,6 +110,8 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*device*/) 
   return cudaSuccess;
 }
 
+cudaError_t cudaSetDevice(int device) { return device < machine.devices ? cudaSuccess : cudaErrorInvalidDevice; }
+
 cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
   *free = machine.memory - in_use;
   *total = machine.memory;

@@ -27,6 +27,8 @@ cudaDeviceProp first_device() {
     fail(ErrorCode::unsupported, "{} has compute capability {}.{}, and --device cuda needs 8.0 or more",
          properties.name, properties.major, properties.minor);
   }
+  // The engine's thread will use this one, whichever the program has chosen on the thread that loads.
+  check(cudaSetDevice(0), "open the GPU");
   return properties;
 }
 
