@@ -129,6 +129,9 @@ class Runner:
                 size = min(math.ceil(size * min(TURN_SECONDS / seconds, 8) ** (1 / self.work.power)), self.size)
                 seconds = self.run(size, self.mode)["seconds"]
             self.size = self.size if 2 * size >= self.size and seconds < TURN_SECONDS else size
+        self.session.workers[
+            self.contender.engine
+        ].peak_bytes()  # A first run converts the model, which must not count.
 
     def take_turn(self) -> None:
         changes = self.work.inputs[len(self.turns)] if self.work.inputs else {}

@@ -47,7 +47,7 @@ class Worker:
 
     def __init__(self, engine: str, threads: int) -> None:
         limits = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "RAYON_NUM_THREADS"), str(threads))
-        self.threads = threads
+        self.threads, self.runs_server = threads, engine.startswith("servers")
         self.process = subprocess.Popen(
             command_of(engine),
             stdin=subprocess.PIPE,
@@ -80,7 +80,7 @@ class Worker:
     def peak_bytes(self) -> int:
         """Since the last call. Of a worker that runs a server, only the server counts."""
         own, total = Path(f"/proc/{self.process.pid}"), 0
-        for process in list(descendants(own)) or [own]:
+        for process in descendants(own) if self.runs_server else [own]:
             total += 1024 * int((process / "status").read_text().split("VmHWM:")[1].split()[0])
             (process / "clear_refs").write_text("5")
         return total

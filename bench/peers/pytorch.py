@@ -103,7 +103,7 @@ def decoder(request: Json) -> Json:
             cache = copy.deepcopy(cache_after(model, tuple(request["prompts"][0][:-1])))
             ids = ids[:, -1:]
         for _ in range(request["steps"] + 1):
-            output = model(ids, past_key_values=cache, logits_to_keep=1)
+            output = model(ids, cache=cache, logits_to_keep=1)
             ids, cache = output.logits.argmax(-1), output.past_key_values
             yield ids[0].tolist()
             if request.get("natural") and ids[0] == model.config.eos_token_id:

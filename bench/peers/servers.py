@@ -10,6 +10,7 @@ import socket
 import subprocess
 import sys
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from ctypes.util import find_library
 from pathlib import Path
@@ -53,6 +54,11 @@ def arguments(folder: str, weights: str, threads: int, reuse: bool) -> list[obje
     return ["serve", folder, *names, "--max-model-len", CONTEXT, "--no-enable-prefix-caching"]
 
 
+def stop(process: subprocess.Popen[bytes]) -> None:
+    process.terminate()
+    process.wait()
+
+
 class Server:
     def __init__(self, folder: str, weights: str, threads: int, reuse: bool) -> None:
         with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -60,15 +66,12 @@ class Server:
         command = [program(), *arguments(folder, weights, threads, reuse), "--host", "127.0.0.1", "--port", self.port]
         words, quiet = list(map(str, command)), subprocess.DEVNULL
         self.process = subprocess.Popen(words, stdin=quiet, stdout=quiet, stderr=quiet, env=os.environ | environment())
+        weakref.finalize(self, stop, self.process)
         deadline = time.monotonic() + PATIENCE
         while not self.is_ready():
             if self.process.poll() is not None or time.monotonic() > deadline:
                 raise RuntimeError(f"it did not start: {' '.join(words)}")
             time.sleep(0.1)
-
-    def __del__(self) -> None:
-        self.process.terminate()
-        self.process.wait()
 
     def is_ready(self) -> bool:
         try:
