@@ -11,6 +11,12 @@ constexpr double kLeastChance = 0.03;
 constexpr double kLeastPassCost = 0.02;
 constexpr std::size_t kRememberedUsers = 64;
 constexpr int kExpectedTokens = 128;  // How many more a generation is taken to write.
+// A batch of more sequences than this is full if twice the rows would take that much longer.
+constexpr int kFewSequences = 4;
+constexpr double kFullBatchDoubling = 1.6;
+// Rough figures, in steps with no drafts.
+constexpr double kCostOfReading = 0.6;  // A prompt's token in the draft model, over its `pass_cost_`.
+constexpr double kMostSaved = 0.7;      // For each token, by a draft model that costs nothing.
 
 double seconds_in(Job::Clock::duration time) { return std::chrono::duration<double>(time).count(); }
 
@@ -82,7 +88,8 @@ bool Speculator::is_worth_following(Progress& progress) {
   const std::optional<int> unread = model_ ? model_->follow(progress) : std::nullopt;
   const Search& search = progress.search();
   const int written = search.length() - progress.prompt_length;
-  return unread && *unread * pass_cost_ <= written + std::min(search.max_length() - search.length(), kExpectedTokens);
+  const int to_come = written + std::min(search.max_length() - search.length(), kExpectedTokens);
+  return unread && *unread * pass_cost_ * kCostOfReading <= to_come * (kMostSaved - pass_cost_);
 }
 
 double Speculator::prospect(const Plan& plan, double first_chance, double first_cost) const {
@@ -117,8 +124,8 @@ void Speculator::ask_model(std::span<Plan* const> plans) {
   const auto start = Job::Clock::now();
   const std::vector<Guess> guesses = model_->guess(leaders);
   const double seconds = seconds_in(Job::Clock::now() - start);
-  const bool is_full = std::ssize(plans) == sequences_ && guesses.front().chance > 0;
-  if (is_full && (quickest_pass_ == 0 || seconds < quickest_pass_)) quickest_pass_ = seconds;
+  const bool is_typical = std::ssize(plans) == sequences_ && guesses.front().chance > 0;
+  if (is_typical && (quickest_pass_ == 0 || seconds < quickest_pass_)) quickest_pass_ = seconds;
   for (std::size_t i = 0; i < plans.size(); ++i) {
     plans[i]->spent += pass_cost_;
     plans[i]->has_model = guesses[i].chance > 0;
@@ -129,6 +136,11 @@ void Speculator::ask_model(std::span<Plan* const> plans) {
 void Speculator::propose(std::span<const Chunk> work) {
   sequences_ = static_cast<int>(work.size());
   quickest_pass_ = 0;
+  // In a full batch a right guess saves next to nothing, and a wrong one delays all the others.
+  const bool is_full =
+      sequences_ > kFewSequences && costs_.of(2 * sequences_) > kFullBatchDoubling * costs_.of(sequences_);
+  if (is_full && weighs_costs_) return;
+
   std::vector<Plan> plans;
   step_costs_.assign(1, 1);
   for (const Chunk& chunk : work) {
