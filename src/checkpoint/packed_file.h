@@ -11,7 +11,7 @@
 
 namespace simak {
 
-/// A weight as a backend packed it. The bytes hold no sizes or addresses, so wrong ones can only give wrong numbers.
+/// A weight as a backend packed it. Wrong bytes can give wrong numbers, but never a wrong address.
 struct PackedBytes {
   std::array<std::int32_t, 4> shape{};  ///< Whatever tells it from another weight.
   std::uint64_t size = 0;

@@ -6,7 +6,7 @@ namespace simak {
 namespace {
 
 /// The scales and padding of a model come to less than this many bits for each row of its width.
-constexpr double kOverheadBits = 100;
+constexpr double kOverheadBits = 110;
 
 /// Narrow models suffer most from rounding. llama.cpp's Q4_K_M, which int4 must equal in no more bytes, also spends
 /// more on a width that is no multiple of 256.

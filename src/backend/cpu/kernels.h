@@ -28,6 +28,13 @@ inline constexpr int kSumsStride = kTaskColumns + 16;
 inline constexpr int kStreams = 4;
 inline constexpr int kStreamLead = 256;
 
+/// A few inputs of a feed-forward layer's second product are at times a hundred times the rest. A quantised weight of
+/// that shape keeps so many inputs in float32. `columns` is that of whole panels.
+inline constexpr int kExactInputs = 4;
+static constexpr int exact_inputs(int depth, int columns) {
+  return columns >= 128 && depth >= 2 * columns ? kExactInputs : 0;
+}
+
 /// A packed weight. Its rows are the columns of a product, and come in panels.
 struct WeightView {
   std::byte* memory;
@@ -71,6 +78,7 @@ struct WeightFormat {
   int task_rows;  ///< As many as keep a task's part of x in the second-level cache.
   std::size_t (*bytes)(int depth, int panels);
   /// Only a quantised format has this. Before packing, it is told each input's mean weight, and the spread about that.
+  /// A spread of zero marks one of the `exact_inputs`.
   void (*set_inputs)(const float* means, const float* spreads, WeightView weight);
   /// `scratch` has room for the depth, rounded up to 64.
   void (*pack_column)(const float* values, WeightView weight, int column, float* scratch);

@@ -38,9 +38,9 @@ int run_start(const MatrixSource& matrix, int run, int runs) {
 
 /// The mean over a sample of the rows of what `add(row, sums)` adds, which may decline a row. It may overwrite the row.
 template <class Add>
-std::vector<float> sample_mean(Workers& workers, const MatrixSource& matrix, Add add) {
+std::vector<float> sample_mean(Workers& workers, const MatrixSource& matrix, int most_runs, Add add) {
   const int depth = matrix.columns;
-  const int runs = std::min(kSampleRuns, matrix.rows / kSampleRows);
+  const int runs = std::min(most_runs, matrix.rows / kSampleRows);
   std::vector<std::vector<float>> sums(runs, std::vector<float>(depth));
   std::vector<int> counts(runs);
   workers.pool.run(runs, [&](int run, int thread) {
@@ -57,6 +57,25 @@ std::vector<float> sample_mean(Workers& workers, const MatrixSource& matrix, Add
   return mean;
 }
 
+/// The inputs that become huge have small weights, but for one or two that are most of their rows.
+std::vector<int> likely_outliers(Workers& workers, const MatrixSource& matrix, const std::vector<float>& means,
+                                 const std::vector<float>& spreads, int count) {
+  const int depth = matrix.columns;
+  const std::vector<float> shares = sample_mean(workers, matrix, matrix.rows, [&](float* row, float* sums) {
+    for (int i = 0; i < depth; ++i) row[i] = (row[i] - means[i]) * (row[i] - means[i]);
+    const float factor = 1 / total_size(row, depth);
+    if (!std::isnormal(factor)) return false;
+    for (int i = 0; i < depth; ++i) sums[i] += (row[i] * factor) * (row[i] * factor);
+    return true;
+  });
+  std::vector<int> inputs(depth);
+  std::iota(inputs.begin(), inputs.end(), 0);
+  std::ranges::partial_sort(inputs, inputs.begin() + count, std::greater(),
+                            [&](int i) { return std::sqrt(shares[i]) / (spreads[i] * spreads[i]); });
+  inputs.resize(count);
+  return inputs;
+}
+
 /// Training gives small weights to inputs that are often large, so an input's spread stands in for calibration data:
 /// dividing by it rounds those weights more finely, and shrinks the outliers that they meet.
 void describe_inputs(Workers& workers, const Panels& panels, const MatrixSource& matrix) {
@@ -64,13 +83,13 @@ void describe_inputs(Workers& workers, const Panels& panels, const MatrixSource&
   std::vector<float> means(depth);
   std::vector<float> spreads(depth, 1);
   if (matrix.rows >= kFewestRows) {
-    means = sample_mean(workers, matrix, [&](const float* row, float* sums) {
+    means = sample_mean(workers, matrix, kSampleRuns, [&](const float* row, float* sums) {
       if (!std::isfinite(total_size(row, depth))) return false;
       for (int i = 0; i < depth; ++i) sums[i] += row[i];
       return true;
     });
     // A geometric mean, which a few large weights do not sway.
-    spreads = sample_mean(workers, matrix, [&](float* row, float* sums) {
+    spreads = sample_mean(workers, matrix, kSampleRuns, [&](float* row, float* sums) {
       for (int i = 0; i < depth; ++i) row[i] -= means[i];
       const float factor = static_cast<float>(depth) / total_size(row, depth);
       if (!std::isnormal(factor)) return false;
@@ -81,6 +100,9 @@ void describe_inputs(Workers& workers, const Panels& panels, const MatrixSource&
     const float usual = total_size(spreads.data(), depth) / static_cast<float>(depth);
     for (float& spread : spreads)
       spread = std::pow(std::clamp(spread / usual, kLeastSpread, kMostSpread), kSpreadPower);
+  }
+  if (const int count = exact_inputs(depth, panels.count * panels.format->panel_columns); count > 0) {
+    for (const int input : likely_outliers(workers, matrix, means, spreads, count)) spreads[input] = 0;
   }
   panels.format->set_inputs(means.data(), spreads.data(), panels.view());
 }

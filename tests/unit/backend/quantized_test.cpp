@@ -82,6 +82,17 @@ TEST_P(Quantized, LargeInputsThatMeetEvenWeightsCostLittle) {
   for (int i = 0; i < 512; ++i) ASSERT_NEAR(y.values[i], exact[i].value, 7 * usual) << i;
 }
 
+TEST_P(Quantized, AHugeInputWithOneHugeWeightIsNotRounded) {
+  const Product quiet = random_product(7, 324, 130);
+  Product p = quiet;
+  p.weight[9][77] = 20;
+  for (int row = 0; row < 7; ++row) p.x[row][77] = 1000;
+  const Matrix y = run(*one, p, 7, false, {.bits = 5});
+  EXPECT_TRUE(same_bits(y, run(*three, p, 1, false, {.bits = 5})));
+  const double usual = kWidths[1].deviation() * length_of(quiet.x[0], 324) * length_of(quiet.weight[0], 324) / 18;
+  for (int i = 0; const Bounded& exact : linear(p, kFloat32)) ASSERT_NEAR(y.values[i++], exact.value, 7 * usual) << i;
+}
+
 TEST_P(Quantized, GatesBiasesAndResidualsFollowTheSameSums) {
   Product p = random_product(5, 70, 2 * 67);
   for (float& weight : p.weight.values) weight += 0.25F;  // A mean, which both halves get back.

@@ -29,6 +29,7 @@ struct alignas(64) ByteBlock {
   Word run_starts[kShortSums ? kBlock / 16 : 1];  ///< Two 16-bit sums, which cancel the levels' offset.
   std::int32_t start;                             ///< The same for 32-bit sums, and the levels' halves.
   float scale;
+  float exact[kExactInputs];  ///< In a row's first block: the inputs that are not rounded.
 
   /// From `count` values in whole units.
   template <int kRunSteps>

@@ -8,7 +8,8 @@ namespace {
 
 /// A weight of `Bits` bits a value. With m the mean of its rows, S the spread of each input about that mean, and H a
 /// rotation, x W^T = x m^T + (x S H) ((W - m) H / S)^T. The two factors of the last product are what is rounded.
-/// In memory: every column's scale, S with H's signs and size, m, and then the pieces of each panel.
+/// In memory: every column's scale, S with H's signs and size, m, the exact inputs' places and their weights over
+/// the scales, and then the pieces of each panel.
 template <int Bits, class Tiles>
 struct QuantizedWeights : Tiles {
   using Block = typename Tiles::Block;
@@ -21,7 +22,8 @@ struct QuantizedWeights : Tiles {
   }
 
   static void set_inputs(const float* means, const float* spreads, WeightView weight) {
-    for (int i = 0; i < weight.depth; ++i) {
+    for (int i = 0, exact = 0; i < weight.depth; ++i) {
+      if (spreads[i] == 0) exact_places(weight)[exact++] = i;
       const float sign = (random_bits(0, i) & 1) != 0 ? -1 : 1;  // Or a constant row would become one outlier.
       factors(weight)[i] = sign * spreads[i] / std::sqrt(static_cast<float>(span_at(i, padded(weight.depth))));
       mean(weight)[i] = means[i];
@@ -32,20 +34,13 @@ struct QuantizedWeights : Tiles {
     const int depth = padded(weight.depth);
     rotate_spans(weight.depth, scratch, [&](int i, auto lanes) {
       const Floats divisor = lanes.get(factors(weight) + i, splat(1)) * splat(static_cast<float>(span_at(i, depth)));
-      return (lanes.get(values + i) - lanes.get(mean(weight) + i)) / divisor;
+      return hn::IfThenZeroElse(divisor == zeros(), (lanes.get(values + i) - lanes.get(mean(weight) + i)) / divisor);
     });
-    const float deviation = std::sqrt(sum_of_squares(scratch, depth) / static_cast<float>(depth));
-    const float peak = peak_of(scratch, depth);
-    if (!(peak > 1e-30F) || !std::isfinite(deviation)) {
-      std::memset(scratch, 0, sizeof(float) * depth);
-      round_column(scratch, 1, weight, column);
-      scales_of(weight)[column] = deviation * 0;  // NaN reaches the result.
-      return;
-    }
-    float step = std::clamp(Code::kReach * deviation, peak * Code::kReach / 4.5F, peak) / Code::kTop;
-    Fit fit = round_column(scratch, step, weight, column);
-    while (fit.excess > 1) fit = round_column(scratch, step *= std::max(fit.excess, 1.02F), weight, column);
-    scales_of(weight)[column] = fit.scale;
+    const auto exact = [&](int i) { return values[exact_place(weight, i)] - mean(weight)[exact_place(weight, i)]; };
+    float scale = quantize(scratch, weight, column);
+    for (int i = 0; i < exact_count(weight); ++i) scale += 1e-12F * std::abs(exact(i));  // Never zero beside these.
+    for (int i = 0; i < exact_count(weight); ++i) exact_weights(weight, i)[column] = scale == 0 ? 0 : exact(i) / scale;
+    scales_of(weight)[column] = scale;
   }
 
   static void unpack_column(WeightView weight, int column, float scale, const float* residual, float* y) {
@@ -64,6 +59,9 @@ struct QuantizedWeights : Tiles {
         lanes.put(hn::MulAdd(value, splat(scale), residual ? lanes.get(residual + at) : zeros()), y + at);
       });
     }
+    for (int i = 0; i < exact_count(weight); ++i) {
+      y[exact_place(weight, i)] += scale * scales_of(weight)[column] * exact_weights(weight, i)[column];
+    }
   }
 
   /// Returns x m^T, which also carries a NaN to the result.
@@ -72,6 +70,7 @@ struct QuantizedWeights : Tiles {
     const int count = std::min(+kBlock, weight.depth - first);
     const float* factor = factors(weight) + first;
     const float* means = mean(weight) + first;
+    for (int i = 0; block == 0 && i < exact_count(weight); ++i) to.exact[i] = x[exact_place(weight, i)];
     x += first;
     alignas(64) float values[kBlock];
     rotate_spans(count, values, [=](int i, auto lanes) { return lanes.get(x + i) * lanes.get(factor + i); });
@@ -100,7 +99,9 @@ struct QuantizedWeights : Tiles {
   class Reader {
    public:
     Reader(WeightView weight, int first, int rows)
-        : pieces_(pieces_of(weight, first)),
+        : exact_(exact_count(weight) > 0 ? exact_weights(weight, 0) + first * kPanel : nullptr),
+          exact_stride_(weight.panels * kPanel),
+          pieces_(pieces_of(weight, first)),
           units_(padded(weight.depth) / kUnit),
           rows_(rows),
           pace_(ceil_div(kPiece, ceil_div(rows, kRows))) {}
@@ -119,6 +120,10 @@ struct QuantizedWeights : Tiles {
       const int units = std::min(kBlockUnits, units_ - block * kBlockUnits);
       Pieces pieces{at(panel, block), pieces_.piece, pieces_.unit};
       Pieces ahead{next, Tiles::kInPlanes ? pieces_.piece : units * kPiece, pace_};
+      if (block == 0 && exact_ != nullptr) {
+        start_exactly(rows, exact_ + panel * kPanel, sums);
+        sums.accumulate = true;
+      }
       alignas(64) std::byte levels[kBlock * kPanel];
       if constexpr (Bits < 8) {
         if constexpr (Tiles::kDecodingRows > 0) {
@@ -135,6 +140,22 @@ struct QuantizedWeights : Tiles {
     }
 
    private:
+    HWY_INLINE void start_exactly(const Block* rows, const float* weights, Sums sums) const {
+      for (int row = 0; row < rows_; ++row, sums.data += sums.stride) {
+        for (int lane = 0; lane < kPanel; lane += kLanes) {
+          Floats sum = zeros();
+#pragma GCC unroll 4
+          for (int i = 0; i < kExactInputs; ++i) {
+            sum = hn::MulAdd(splat(rows[row].exact[i]), load(weights + i * exact_stride_ + lane), sum);
+          }
+          store(sum, sums.data + lane);
+        }
+      }
+      for (int i = 0; i < kExactInputs; ++i) __builtin_prefetch(weights + i * exact_stride_ + kPanel);
+    }
+
+    const float* exact_;
+    std::ptrdiff_t exact_stride_;
     Pieces pieces_;
     int units_;
     int rows_;
@@ -150,8 +171,20 @@ struct QuantizedWeights : Tiles {
   static int padded(int depth) { return round_up(depth, kUnit); }
   static float* factors(WeightView weight) { return scales_of(weight) + scale_count(weight.panels, kPanel); }
   static float* mean(WeightView weight) { return factors(weight) + round_up(weight.depth, 16); }
+  static int exact_count(WeightView weight) { return exact_inputs(weight.depth, weight.panels * kPanel); }
+  static Word* exact_places(WeightView weight) {
+    return reinterpret_cast<Word*>(mean(weight) + round_up(weight.depth, 16));
+  }
+  /// It may have come from a file.
+  static Word exact_place(WeightView weight, int i) {
+    return std::min<Word>(exact_places(weight)[i], weight.depth - 1);
+  }
+  static float* exact_weights(WeightView weight, int i) {
+    return reinterpret_cast<float*>(exact_places(weight) + 16) + i * weight.panels * kPanel;
+  }
   static std::size_t pieces_at(int depth, int panels) {
-    return sizeof(float) * (scale_count(panels, kPanel) + 2 * round_up(depth, 16));
+    const std::ptrdiff_t columns = scale_count(panels, kPanel);
+    return sizeof(float) * (columns + 2 * round_up(depth, 16) + 16 + exact_inputs(depth, panels * kPanel) * columns);
   }
   static std::ptrdiff_t piece_run(int depth, int panels) {
     return std::ptrdiff_t{panels} * (padded(depth) / kUnit) * kPiece;
@@ -185,6 +218,22 @@ struct QuantizedWeights : Tiles {
       const auto bytes = hn::LoadU(hn::Rebind<std::int8_t, FloatTag>(), reinterpret_cast<std::int8_t*>(words) + i);
       store(hn::ConvertTo(kFloats, hn::PromoteTo(kInts, bytes)), levels + i);
     }
+  }
+
+  /// Stores a rotated column, and returns its scale.
+  static float quantize(float* values, WeightView weight, int column) {
+    const int depth = padded(weight.depth);
+    const float deviation = std::sqrt(sum_of_squares(values, depth) / static_cast<float>(depth));
+    const float peak = peak_of(values, depth);
+    if (!(peak > 1e-30F) || !std::isfinite(deviation)) {
+      std::memset(values, 0, sizeof(float) * depth);
+      round_column(values, 1, weight, column);
+      return deviation * 0;  // NaN reaches the result.
+    }
+    float step = std::clamp(Code::kReach * deviation, peak * Code::kReach / 4.5F, peak) / Code::kTop;
+    Fit fit = round_column(values, step, weight, column);
+    while (fit.excess > 1) fit = round_column(values, step *= std::max(fit.excess, 1.02F), weight, column);
+    return fit.scale;
   }
 
   struct Fit {
