@@ -78,17 +78,14 @@ std::unique_ptr<Model> load_if_room(const std::filesystem::path& folder, Backend
 }
 
 /// Null if none of the models takes drafts.
-std::unique_ptr<Model> load_draft(const std::filesystem::path& folder, bool is_copy,
-                                  std::span<const std::unique_ptr<Model>> models, Backend& ops, Options options) {
+std::unique_ptr<Model> load_draft(const std::filesystem::path& folder, std::span<const std::unique_ptr<Model>> models,
+                                  Backend& ops, Options options) {
   const auto first = std::ranges::find_if(models, [](const auto& model) { return takes_drafts(model->info); });
   if (first == models.end()) return nullptr;
-  // A copy is of use only if it is quicker.
-  if (is_copy && options.device == DeviceKind::cpu) options.precision = Precision::int4;
-  if (!is_copy) {  // These describe the other model.
-    options.context.reset();
-    options.rope_scaling.reset();
-    options.adapter.clear();
-  }
+  // These describe the other model.
+  options.context.reset();
+  options.rope_scaling.reset();
+  options.adapter.clear();
   std::unique_ptr<Model> draft = load_if_room(folder, ops, options);
   const ModelInfo& own = draft->info;
   if (std::ranges::any_of(models, [&](const auto& model) { return can_draft_for(own, model->info); })) return draft;
@@ -109,8 +106,7 @@ std::vector<std::shared_ptr<Runner>> open_runners(std::span<const std::filesyste
   auto ops = open_backend(options);
   std::vector<std::unique_ptr<Model>> models;
   for (const std::filesystem::path& folder : folders) models.push_back(load_if_room(folder, *ops, options));
-  const auto is_draft = [&](const std::filesystem::path& folder) { return equivalent(folder, *draft); };
-  auto drafter = draft ? load_draft(*draft, std::ranges::any_of(folders, is_draft), models, *ops, options) : nullptr;
+  auto drafter = draft ? load_draft(*draft, models, *ops, options) : nullptr;
   const auto device = std::make_shared<Device>(std::move(ops), std::move(models), options, std::move(drafter));
   std::vector<std::shared_ptr<Runner>> runners;
   for (Runner& runner : device->runners()) runners.emplace_back(device, &runner);

@@ -25,7 +25,7 @@ def test_every_kind_of_draft_gives_the_same_result(simak, model, draft, settings
     args = [MODELS / model, *settings, "--max-tokens", 120, "--min-tokens", 120]
     plain, accepted = results(simak, *args, "--speculate", "off")
     assert accepted == 0
-    for more in [], ["--draft", MODELS / draft], ["--draft", MODELS / model]:
+    for more in [], ["--draft", MODELS / draft]:
         assert results(simak, *args, *more)[0] == plain
 
 
