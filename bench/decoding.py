@@ -55,7 +55,8 @@ def is_small(model: str) -> bool:
 
 def prefill(length: int, model: str, precision: str, quick: bool) -> Race:
     size = 4 if quick else length
-    work = Work(lambda n: decoder_request(model, 1, n, 0, size + 1), size, "tokens", 32, 2048 if size > 512 else None)
+    least, trial = size if size <= 512 and model == SMOL else 32, 2048 if size > 512 else None
+    work = Work(lambda n: decoder_request(model, 1, n, 0, size + 1), size, "tokens", least, trial)
     peers, goals = against_products(precision, length >= 512)
     return Race(
         f"Prefill {size:,} tokens, {short_name(model)}",

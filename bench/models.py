@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from bench.machine import built, made
+from bench.machine import CACHE, built, made
+from bench.worker import WorkerError
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
@@ -128,6 +129,8 @@ def random_llama(model: str, folder: Path) -> None:
     for name, shape in shapes.items():
         start, end = end, end + 2 * math.prod(shape)
         header[name] = {"dtype": "BF16", "shape": shape, "data_offsets": [start, end]}
+    if shutil.disk_usage(folder).free < 1.75 * end:  # With room for simak's 4-bit weights and llama.cpp's.
+        raise WorkerError(f"{model} needs {1.75 * end / 1e9:.0f} GB free in {CACHE}")
     text = json.dumps(header | {"__metadata__": {"format": "pt"}}).encode()
     text += b" " * (-len(text) % 64)
     random = np.random.default_rng(0)

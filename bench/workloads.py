@@ -1,7 +1,7 @@
 """The races of encoders, encoder-decoders, attention and tokenizers."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from bench import rivals, texts
 from bench.decoding import GOALS, tokenizer_of
@@ -73,10 +73,11 @@ def encode(name: str, precision: str, quick: bool) -> Race:
     tokenizer = tokenizer_of(model)
     tokenizer.enable_truncation(most_tokens(model))
     lengths = [len(tokenizer.encode(text, QUERY["query"] if task == "rerank" else None)) for text in inputs]
+    work = text_work(task, model, inputs, settings | {"most tokens": most_tokens(model)})
     return Race(
         f"{title}, {short_name(model)}",
         "texts/s",
-        text_work(task, model, inputs, settings | {"most tokens": most_tokens(model)}),
+        replace(work, least=work.size),  # OpenVINO compiles each shape when it first meets it.
         rivals.encoders(precision, sizes),
         precision=precision,
         cost=lambda _: Cost(encoder_operations(model, lengths)),
