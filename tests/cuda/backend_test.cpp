@@ -14,11 +14,6 @@ INSTANTIATE_TEST_SUITE_P(, Cuda,
                                          Device{nullptr, Precision::bf16, "cuda_bf16"}),
                          testing::PrintToStringParamName());
 
-std::shared_ptr<const PackedWeight> packed(Backend& ops, const Matrix& weight) {
-  const auto read = [&](int first, int count, float* out) { std::copy_n(weight[first], count * weight.columns, out); };
-  return ops.pack({weight.rows, weight.columns, read}, {});
-}
-
 Buffer sent(Backend& ops, const Matrix& matrix) { return ops.upload(matrix.values, matrix.rows); }
 
 Matrix fetched(Backend& ops, Tensor x) {
@@ -32,7 +27,7 @@ TEST_P(Cuda, AProductStraightIntoItsOutputHasTheSameBitsInAnyBatch) {
   const Product p{.x = Matrix::random(300, 4096, 1),
                   .weight = Matrix::random(264, 4096, 2, 0.03),
                   .residual = Matrix::random(300, 264, 3)};
-  const auto weight = packed(*one, p.weight);
+  const auto weight = pack(*one, p.weight, {});
   const Framed unaligned(*one, p.residual);
   one->linear(sent(*one, p.x), *weight, {.residual = unaligned}, unaligned);
   const Matrix all = unaligned.read();
@@ -47,7 +42,7 @@ TEST_P(Cuda, AProductStraightIntoItsOutputHasTheSameBitsInAnyBatch) {
 
 TEST_P(Cuda, AProductReadsWhatItsInputHoldsNow) {
   const Product p{Matrix::random(3, 16, 1), Matrix::random(8, 16, 2)};
-  const auto weight = packed(*one, p.weight);
+  const auto weight = pack(*one, p.weight, {});
   const Buffer other = sent(*one, p.x);
   const Buffer x = sent(*one, Matrix::random(3, 16, 3));
   const Buffer y = one->allocate(3, 8);
@@ -65,7 +60,7 @@ TEST_P(Cuda, AProductReadsWhatItsInputHoldsNow) {
 
 TEST_P(Cuda, ARepeatedStepUsesItsNewInputs) {
   const Matrix table = Matrix::random(16, 16, 1);
-  const auto weight = packed(*one, table);
+  const auto weight = pack(*one, table, {});
   const auto step = [&](int token, bool waits) {
     const Buffer x = one->allocate(1, 16);
     one->embed(*weight, std::vector{token}, 1, sent(*one, table.slice(15 - token, 1)), x);
@@ -91,7 +86,7 @@ TEST_P(Cuda, MoreThanTheQueueHolds) {
   EXPECT_TRUE(same_bits(fetched(*one, y), expected));
 
   const Buffer row = one->allocate(1, x.columns);
-  one->embed(*packed(*one, large), std::vector{1099}, 1, {}, row);
+  one->embed(*pack(*one, large, {}), std::vector{1099}, 1, {}, row);
   Expected last;
   for (const float value : large.slice(1099, 1).values) last.push_back({value, rounding().of_itself * std::abs(value)});
   EXPECT_TRUE(near(fetched(*one, row), last));
