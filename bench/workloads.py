@@ -24,9 +24,9 @@ ATTENTION = {
 #: A title, a model, its inputs, and the sizes of batch that the peers try.
 ENCODINGS: dict[str, tuple[str, str, Callable[[], list[str]], tuple[int, ...]]] = {
     "embed-one": ("Embed one sentence at a time", MINILM, lambda: texts.sentences()[:64], (1,)),
-    "embed-mixed": ("Embed 96 texts of 4 to 150 words", MINILM, lambda: texts.fortunes()[:96], (4, 8, 16)),
+    "embed-mixed": ("Embed 96 texts of 4 to 150 words", MINILM, lambda: texts.fortunes()[:96], (2, 4, 8)),
     "embed-long": ("Embed 4 passages of 512 tokens", "intfloat/e5-small-v2", lambda: texts.passages(4, 500), (1, 2)),
-    "rerank-short": ("Rerank 96 sentences", RERANKER, lambda: texts.sentences()[:96], (8, 16, 48)),
+    "rerank-short": ("Rerank 96 sentences", RERANKER, lambda: texts.sentences()[:96], (4, 16)),
     "rerank-long": ("Rerank 8 passages of 250 words", RERANKER, lambda: texts.passages(8, 250), (1, 4)),
 }
 
