@@ -48,9 +48,8 @@ class Backend {
   [[nodiscard]] virtual PackedWeight packed_shape(int rows, int columns, PackOptions options) const = 0;
   /// For keeping a weight in a file: its `bytes` on the host, and the weight that uses such bytes where they lie.
   [[nodiscard]] virtual Memory packed_bytes(const PackedWeight& /*weight*/) const { return {}; }
-  virtual std::shared_ptr<const PackedWeight> from_packed_bytes(Memory /*bytes*/,
-                                                                int /*rows*/,  // NOLINT(performance-*)
-                                                                int /*columns*/, PackOptions /*options*/) {
+  virtual std::shared_ptr<const PackedWeight> from_packed_bytes(const Memory& /*bytes*/, int /*rows*/, int /*columns*/,
+                                                                PackOptions /*options*/) {
     return {};
   }
   /// An `exact` one keeps float32 in every precision.

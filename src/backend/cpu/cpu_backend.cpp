@@ -82,10 +82,10 @@ class CpuBackend final : public Backend {
     return static_cast<const Panels&>(weight).memory;
   }
 
-  std::shared_ptr<const PackedWeight> from_packed_bytes(Memory bytes, int rows, int columns,
+  std::shared_ptr<const PackedWeight> from_packed_bytes(const Memory& bytes, int rows, int columns,
                                                         PackOptions options) override {
     const auto packed = std::make_shared<Panels>(format(options), rows, columns, options.gated);
-    packed->memory = std::move(bytes);
+    packed->memory = bytes;
     return packed;
   }
 
