@@ -2,40 +2,37 @@
 
 #include <fmt/format.h>
 
+#include "wire/names.h"
+
 namespace simak::cli {
 namespace {
 
-struct Ending {
-  const char* name;
-  const char* explanation;
-};
-
-Ending describe(FinishReason reason) {
+const char* explain(FinishReason reason) {
   switch (reason) {
     case FinishReason::stop:
-      return {"stop", "it met a stop string"};
+      return "it met a stop string";
     case FinishReason::length:
-      return {"length", "that is the limit, which --max-tokens sets"};
+      return "that is the limit, which --max-tokens sets";
     case FinishReason::context:
-      return {"context", "the model's context is full"};
+      return "the model's context is full";
     case FinishReason::end:
       break;
   }
-  return {"end", nullptr};
+  return nullptr;
 }
 
 }  // namespace
 
 void write_details(const Generation& result, Reply& reply) {
-  const Ending ending = describe(result.finish_reason);
-  reply.field("text", result.text).field("token_ids", result.token_ids).field("finish_reason", ending.name);
+  reply.field("text", result.text).field("token_ids", result.token_ids);
+  reply.field("finish_reason", wire::name_of(result.finish_reason));
   if (result.score) reply.field("score", *result.score);
   reply.usage(result.usage);
   reply.field("timings", result.timings);
 
   const int count = result.usage.completion_tokens;
-  if (ending.explanation != nullptr) {
-    reply.note(fmt::format("generation ended after {} token{}: {}", count, count == 1 ? "" : "s", ending.explanation));
+  if (const char* why = explain(result.finish_reason)) {
+    reply.note(fmt::format("generation ended after {} token{}: {}", count, count == 1 ? "" : "s", why));
   }
   if (const double seconds = result.timings.total - result.timings.first_token; count > 1 && seconds > 0) {
     reply.remark(fmt::format("{} prompt tokens in {:.2f} s, then {} tokens at {:.1f}/s", result.usage.prompt_tokens,

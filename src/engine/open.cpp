@@ -38,14 +38,6 @@ void check(const Options& options) {
   if (options.rope_scaling) check(*options.rope_scaling);
 }
 
-std::unique_ptr<Backend> open_backend(const Options& options) {
-  check(options);
-  if (options.device == DeviceKind::cuda) return cuda::make_backend(options);
-  const char* isa = std::getenv("SIMAK_ISA");
-  return cpu::make_backend(cpu::best_kernels(isa ? isa : ""), options.precision,
-                           options.threads > 0 ? options.threads : usable_cpus());
-}
-
 std::uint64_t weight_bytes(const std::filesystem::path& folder, Options options, Precision precision) {
   options.precision = precision;
   options.device = DeviceKind::cpu;
@@ -99,6 +91,14 @@ std::unique_ptr<Model> load_draft(const std::filesystem::path& folder, std::span
 }
 
 }  // namespace
+
+std::unique_ptr<Backend> open_backend(const Options& options) {
+  check(options);
+  if (options.device == DeviceKind::cuda) return cuda::make_backend(options);
+  const char* isa = std::getenv("SIMAK_ISA");
+  return cpu::make_backend(cpu::best_kernels(isa ? isa : ""), options.precision,
+                           options.threads > 0 ? options.threads : usable_cpus());
+}
 
 std::vector<std::shared_ptr<Runner>> open_runners(std::span<const std::filesystem::path> folders,
                                                   const Options& options,

@@ -67,6 +67,7 @@ class Device {
   std::jthread thread_;
 };
 
+std::unique_ptr<Backend> open_backend(const Options& options);
 /// Loads the checkpoints in `folders` on one device, which lives for as long as any of the results.
 /// `draft` is the folder of `options.draft`.
 std::vector<std::shared_ptr<Runner>> open_runners(std::span<const std::filesystem::path> folders,

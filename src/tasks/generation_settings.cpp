@@ -132,8 +132,8 @@ std::optional<int> wanted_length(const Config& config, const GenerateRequest& re
 }
 
 std::uint64_t random_seed() {
-  thread_local std::mt19937_64 generator{(std::uint64_t{std::random_device()()} << 32) | std::random_device()()};
-  return generator();
+  thread_local std::random_device device;  // It has no state for a forked process to repeat.
+  return (std::uint64_t{device()} << 32) | device();
 }
 
 }  // namespace
