@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(simak VERSION 0.1.0 LANGUAGES CXX)
 
 option(SIMAK_TESTS "Build the tests and the benchmark's tools" ${PROJECT_IS_TOP_LEVEL})
+option(SIMAK_FETCH_LIBRARIES "Install libraries.txt into the build folder, with py-rattler, as pip's build does" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -14,8 +15,15 @@ add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-interposition>)
 # Contraction would let the compiler round one row and many rows differently.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-subobject-linkage -ffp-contract=off -fno-math-errno)
 
-# ./run fills this prefix. A packager's own CMAKE_PREFIX_PATH comes first.
-list(APPEND CMAKE_PREFIX_PATH ${PROJECT_SOURCE_DIR}/.deps/prefix)
+# ./run fills this folder's prefix. A packager's own CMAKE_PREFIX_PATH comes first.
+set(SIMAK_DEPS ${PROJECT_SOURCE_DIR}/.deps)
+if(SIMAK_FETCH_LIBRARIES)
+  set(SIMAK_DEPS ${PROJECT_BINARY_DIR}/deps)
+  find_package(Python REQUIRED COMPONENTS Interpreter)
+  execute_process(COMMAND ${Python_EXECUTABLE} scripts/install_libraries.py libraries.txt ${SIMAK_DEPS}
+                  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} COMMAND_ERROR_IS_FATAL ANY)
+endif()
+list(APPEND CMAKE_PREFIX_PATH ${SIMAK_DEPS}/prefix)
 find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(hwy REQUIRED)
@@ -71,6 +79,8 @@ include(cmake/viewer.cmake)
 add_subdirectory(wire)
 add_subdirectory(server)
 add_subdirectory(cli)
+include(cmake/install.cmake)
+add_subdirectory(python)
 if(SIMAK_TESTS)
   enable_testing()
   add_subdirectory(tests)

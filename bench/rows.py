@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import product
 
-from bench import accuracy, decoding, limits, mechanisms, serving, workloads
+from bench import accuracy, decoding, limits, mechanisms, python_api, serving, workloads
 from bench.models import BART, DECODERS, FLAN, MINILM, MPNET, RERANKER, SMOL, T5
 from bench.race import Race, Session, run_race
 from bench.rivals import PRECISIONS
@@ -104,6 +104,7 @@ def all_rows() -> Iterator[Row]:
         yield checks(f"limit/quantising-{size}-{precision}", partial(limits.quantising, DECODERS[size], precision))
     yield checks("limit/memory-attention", limits.attention_memory)
     yield checks("limit/many-lines", limits.many_lines)
+    yield checks("limit/python", python_api.overhead)
     yield race("mechanism/kv-cache", mechanisms.kv_cache)
     yield race("mechanism/tiling", mechanisms.tiling)
     yield checks("mechanism/tiling-memory", mechanisms.tiling_memory)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 # These see only the public headers, their own, and those of the clients named here.
-CLIENTS: dict[str, set[str]] = {"cli": {"server", "wire"}, "python": set(), "server": {"wire"}, "wire": set()}
+CLIENTS: dict[str, set[str]] = {"cli": {"server", "wire"}, "python": {"wire"}, "server": {"wire"}, "wire": set()}
 COMPOSITION_ROOT = Path("src/engine/open.cpp")
 CONCRETE = ("src/backend/", "src/models/registry.h")  # Of other layers' files, only the composition root has these.
 PORTABLE_LAYERS = {"models", "nn"}

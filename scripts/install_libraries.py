@@ -1,7 +1,9 @@
-"""Installs a list of conda-forge packages into .deps/prefix, without their dependencies.
+"""Usage: install_libraries.py LIST [FOLDER]
+
+Installs a list of conda-forge packages into FOLDER/prefix (.deps by default), without their dependencies.
 
 Those would bring conda-forge's libstdc++, which simak would then load in place of the system's. Only gtest needs that
-one, so it goes into .deps/gtest-runtime, where only the test programs look.
+one, so it goes into FOLDER/gtest-runtime, where only the test programs look.
 """
 
 import asyncio
@@ -14,14 +16,14 @@ DEPS = Path(__file__).resolve().parent.parent / ".deps"
 GTEST_RUNTIME = {"libgcc", "libstdcxx"}
 
 
-async def install_libraries(listing: Path) -> None:
+async def install_libraries(listing: Path, deps: Path = DEPS) -> None:
     specs = [spec for line in listing.read_text().splitlines() if (spec := line.partition("#")[0].strip())]
     records = await solve(["conda-forge"], specs, virtual_packages=VirtualPackage.detect())
     listed = {spec.partition("=")[0] for spec in specs}
     for folder, names in (("gtest-runtime", GTEST_RUNTIME), ("prefix", listed)):
         chosen = [record for record in records if record.name.normalized in names]
-        await install(chosen, DEPS / folder, execute_link_scripts=False, show_progress=sys.stderr.isatty())
+        await install(chosen, deps / folder, execute_link_scripts=False, show_progress=sys.stderr.isatty())
 
 
 if __name__ == "__main__":
-    asyncio.run(install_libraries(Path(sys.argv[1])))
+    asyncio.run(install_libraries(*map(Path, sys.argv[1:])))

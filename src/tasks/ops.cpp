@@ -159,7 +159,8 @@ void Ops::rms_norm(std::span<const float> x, int width, std::span<const float> w
   check_shape("x", {x, 1, rows, 1, width}, 0);
   check_count("the result", y.size(), x.size());
   if (!weight.empty()) check_count("weight", weight.size(), width);
-  if (!(epsilon >= 0 && std::isfinite(epsilon))) fail(ErrorCode::bad_request, "epsilon must be finite and not negative");
+  if (!(epsilon >= 0 && std::isfinite(epsilon)))
+    fail(ErrorCode::bad_request, "epsilon must be finite and not negative");
   const NormSpec spec{.epsilon = epsilon, .weight = weight.empty() ? Tensor() : rows_of(weight, width)};
   const std::scoped_lock lock(state_->mutex);
   state_->backend->norm(rows_of(x, width), spec, {}, rows_of(y, width));

@@ -1,0 +1,6 @@
+cmake_minimum_required(VERSION 3.25)
+project(ask LANGUAGES CXX)
+
+find_package(simak 0.1 REQUIRED)
+add_executable(ask ask.cpp)
+target_link_libraries(ask PRIVATE simak::simak)

@@ -1,0 +1,60 @@
+"""An inference engine for attention models, which runs Hugging Face checkpoints as they are published.
+
+    model = simak.load("HuggingFaceTB/SmolLM2-135M-Instruct")
+    print(model.generate("Why is the sky blue?").text)
+
+`simak.ops` has the kernels on their own, and `simak.ray` runs a model on many machines.
+"""
+
+from simak import _core, ops, options
+from simak.aio import AsyncModel
+from simak.errors import (
+    BadCheckpointError,
+    BadRequestError,
+    BadTypeError,
+    CancelledError,
+    DeviceError,
+    Error,
+    ForkError,
+    OverloadedError,
+    TransferError,
+    UnsupportedError,
+)
+from simak.loading import Tokenizer, inspect, load, pull
+from simak.model import Model
+from simak.results import (
+    Answer,
+    Attention,
+    AttentionLayers,
+    CallDelta,
+    Candidate,
+    Classification,
+    Delta,
+    Description,
+    Embedding,
+    Entity,
+    Filling,
+    Generation,
+    Inspection,
+    Label,
+    Prediction,
+    Relevance,
+    Score,
+    ScoredToken,
+    Statistics,
+    Tagging,
+    Timings,
+    Tokenization,
+    ToolCall,
+    Usage,
+)
+from simak.stream import Stream
+
+__version__ = _core.version
+__all__ = [
+    "Answer", "AsyncModel", "Attention", "AttentionLayers", "BadCheckpointError", "BadRequestError", "BadTypeError",
+    "CallDelta", "CancelledError", "Candidate", "Classification", "Delta", "Description", "DeviceError", "Embedding",
+    "Entity", "Error", "Filling", "ForkError", "Generation", "Inspection", "Label", "Model", "OverloadedError",
+    "Prediction", "Relevance", "Score", "ScoredToken", "Statistics", "Stream", "Tagging", "Timings", "Tokenization",
+    "Tokenizer", "ToolCall", "TransferError", "UnsupportedError", "Usage", "inspect", "load", "ops", "options", "pull",
+]  # fmt: skip

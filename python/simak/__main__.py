@@ -1,0 +1,3 @@
+from _simak_command import main
+
+main()
