@@ -249,7 +249,7 @@ class Attention:
         if (weights := sum(each.size for each in self.maps.values())) > _MOST_WEIGHTS_SHOWN:
             return f"<p>{weights:,} weights are too many to show here: choose layers and heads, or save a page.</p>"
         page = html.escape(self.html())
-        return f'<iframe sandbox="allow-scripts" style="width:100%;height:720px;border:0" srcdoc="{page}"></iframe>'
+        return f'<iframe sandbox="allow-scripts allow-downloads" width="100%" height="720" srcdoc="{page}"></iframe>'
 
 
 @dataclass(slots=True)

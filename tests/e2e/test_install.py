@@ -29,7 +29,7 @@ def assert_stands_alone(tree, simak):
     for path in binaries:
         found = output_of("ldd", "-r", path, env=CLEAN)
         assert not re.search(r"not found|undefined symbol: (?!_?Py)", found), found
-        for library in map(Path, re.findall(r"=> (\S+)", found)):
+        for library in map(Path, re.findall(r"=> (.+) \(0x", found)):
             is_ours = library.resolve().is_relative_to(tree) and library.name.startswith("libsimak-")
             assert is_ours or re.match(r"lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+)\.", library.name), (path, library)
             assert not library.is_relative_to(ROOT) and not library.is_relative_to(simak.path.parent)

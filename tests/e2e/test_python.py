@@ -339,6 +339,7 @@ def test_attention_draws_in_a_notebooks_frame(models, browser):
     page.on("pageerror", faults.append)
     page.set_content(models["bert"].attention("Fog.")._repr_html_())
     page.frame_locator("iframe").locator("canvas").first.wait_for(state="attached")
+    page.wait_for_timeout(500)  # The viewer would write its address by then.
     assert faults == []
 
 

@@ -105,6 +105,7 @@ function showAttention(element, data) {
 
   /** A change of view is a step in the history, so that Back returns to the grid. */
   function writeAddress() {
+    if (location.protocol === "about:") return; // A notebook's frame has no address.
     const sameView = selectionFromHash(location.hash, maps).view === selection.view;
     history[sameView ? "replaceState" : "pushState"](history.state, "", hashOf(selection, maps));
   }
