@@ -46,7 +46,10 @@ def seconds_for(work: Callable[[], object]) -> float:
 
 def in_turn(session: Session, request: Json, work: Callable[[], object]) -> list[tuple[float, float]]:
     """The seconds of Python's `work` and of the driver's `request`, for each turn."""
-    timers = [partial(seconds_for, work), lambda: session.workers.ask("simak", request)["seconds"]]
+    timers: list[Callable[[], float]] = [
+        partial(seconds_for, work),
+        lambda: session.workers.ask("simak", request)["seconds"],
+    ]
     turns = []
     for index in range(1 + (1 if session.quick else session.rounds * TURNS_A_ROUND)):
         seconds = {timer: timer() for timer in timers[:: -1 if index % 2 else 1]}

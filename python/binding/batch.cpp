@@ -18,6 +18,8 @@ struct Tokenized {
 
 Tokenized tokenize(Engine& engine, const TokenizeRequest& request) { return {engine.tokenize(request.text)}; }
 
+auto compare(Engine& engine, const CompareRequest& request) { return engine.compare(*request.reference, request); }
+
 template <class Request, auto kMethod>
 class CallOf final : public Call {
  public:
@@ -71,6 +73,7 @@ std::function<std::unique_ptr<Call>(nb::handle)> calls_of(const std::string& tas
 
 auto calls_for(const Engine& engine, const std::string& task, nb::handle options) {
   if (task == "tokenize") return calls_of<TokenizeRequest, tokenize>(task, options);
+  if (task == "compare") return calls_of<CompareRequest, compare>(task, options);
   engine.require(task);
   if (task == "generate" || task == "chat") return calls_of<GenerateRequest, &Engine::generate>(task, options);
   if (task == "score") return calls_of<ScoreRequest, &Engine::score>(task, options);
@@ -99,14 +102,14 @@ void attempt(std::exception_ptr& error, const Step& step) {
 }  // namespace
 
 Batch::Batch(const InProcess<Engine>& engine, const std::string& task, nb::handle options)
-    : engine_(engine), call_for_(calls_for(*engine.get(), task, options)) {}
+    : engine_(engine), queue_(std::make_shared<Queue>(calls_for(*engine.get(), task, options))) {}
 
 nb::list Batch::advance(const nb::list& inputs) {
   const std::shared_ptr<Queue> queue = queue_.get();
   const std::shared_ptr<Engine> engine = engine_.get();
   for (const nb::handle input : inputs) {
     Entry& entry = queue->entries.emplace_back();
-    attempt(entry.error, [&] { entry.call = call_for_(input); });
+    attempt(entry.error, [&] { entry.call = queue->call_for(input); });
   }
   nb::list results;
   for (const Entry& entry : without_gil([&] { return work(*engine, *queue); })) {

@@ -39,6 +39,7 @@ class Batch {
     std::exception_ptr error;
   };
   struct Queue {
+    std::function<std::unique_ptr<Call>(nb::handle input)> call_for;
     std::deque<Entry> entries;
     std::size_t submitted = 0;
   };
@@ -46,8 +47,7 @@ class Batch {
   static std::vector<Entry> work(Engine& engine, Queue& queue);
 
   const InProcess<Engine>& engine_;
-  std::function<std::unique_ptr<Call>(nb::handle input)> call_for_;
-  InProcess<Queue> queue_{std::make_shared<Queue>()};
+  InProcess<Queue> queue_;
 };
 
 /// The request of `stream`, which reads its input as `generate` does.

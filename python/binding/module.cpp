@@ -261,6 +261,8 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
     PyErr_SetObject(exception.type().ptr(), exception.ptr());
   });
   module.attr("version") = python::to_python(std::string(simak::version()));
+  module.def("cached_weights", [] { return python::to_python(python::without_gil(simak::cached_weights)); });
+  module.def("clear_cached_weights", [] { python::without_gil(simak::clear_cached_weights); });
   python::bind_loading(module);
   python::bind_engine(module);
   python::bind_ops(module);

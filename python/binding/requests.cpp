@@ -157,6 +157,12 @@ void read_options(Fields& fields, ScoreRequest& request) {
   read_languages(fields, request.languages);
 }
 
+void read_options(Fields& fields, CompareRequest& request) {
+  if (!request.reference) request.reference = nb::cast<const InProcess<Engine>&>(fields.require("reference")).get();
+  fields.read("target", request.target).read("truncate", request.truncate);
+  read_languages(fields, request.languages);
+}
+
 void read_options(Fields& fields, EmbedRequest& request) {
   fields.read("truncate", request.truncate).read("dimensions", request.dimensions);
   read_instruction(fields, request.prompt);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "arguments.h"
+#include "process.h"
 
 namespace simak::python {
 
@@ -9,10 +10,15 @@ struct TokenizeRequest {
   std::string text;
 };
 
+struct CompareRequest : ScoreRequest {
+  std::shared_ptr<Engine> reference;
+};
+
 void read_options(Fields& fields, Options& options);
 void read_options(Fields& fields, InspectRequest& request);
 void read_options(Fields& fields, GenerateRequest& request);
 void read_options(Fields& fields, ScoreRequest& request);
+void read_options(Fields& fields, CompareRequest& request);
 void read_options(Fields& fields, EmbedRequest& request);
 void read_options(Fields& fields, RerankRequest& request);
 void read_options(Fields& fields, ClassifyRequest& request);

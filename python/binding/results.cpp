@@ -83,6 +83,11 @@ nb::object value_of(const Entity& entity) {
 nb::object value_of(const Filler& filler) {
   return Record("Candidate")("text", filler.text)("token_id", filler.token)("score", filler.score);
 }
+nb::object value_of(const CachedWeights& entry) {
+  Record record("CachedWeights");
+  record("model", entry.model)("precision", entry.precision)("adapter", entry.adapter);
+  return record("file", entry.file)("bytes", entry.bytes);
+}
 nb::object value_of(const ShownToken& token) { return value_of(token.token); }
 nb::object value_of(const AttentionLayers& layers) {
   return Record("AttentionLayers")("kind", name_of(layers.kind))("layers", layers.layers)(
@@ -157,6 +162,15 @@ nb::object to_python(const Score& result) {
   return record("perplexity", result.perplexity)("usage", result.usage);
 }
 
+nb::object to_python(const Comparison& result) {
+  Record record("Comparison");
+  record("positions", result.positions)("kl", result.kl)("top1_agreement", result.top1_agreement);
+  record("perplexity", result.perplexity)("reference_perplexity", result.reference_perplexity);
+  return record("usage", result.usage);
+}
+
+nb::object to_python(const std::vector<CachedWeights>& entries) { return value_of(entries); }
+
 nb::object to_python(const Embedding& result) {
   return Record("Embedding")("embedding", array_of(result.values))("usage", result.usage);
 }
@@ -210,7 +224,8 @@ nb::object to_python(const Description& result) {
   Record record("Description");
   record("architecture", result.architecture)("family", std::string_view(wire::name_of(result.family)));
   record("vocabulary", result.vocabulary)("context", result.context)("has_chat_template", result.has_chat_template);
-  record("weight_bytes", result.weight_bytes)("kv_bytes_per_token", result.kv_bytes_per_token);
+  record("weights", result.weights)("weight_bytes", result.weight_bytes);
+  record("kv_bytes_per_token", result.kv_bytes_per_token);
   return record("device", result.device)("threads", result.threads)("tasks", result.tasks);
 }
 

@@ -14,6 +14,8 @@ nb::object to_python(const Usage& usage);
 nb::object to_python(const Delta& delta);
 nb::object to_python(const Generation& result);
 nb::object to_python(const Score& result);
+nb::object to_python(const Comparison& result);
+nb::object to_python(const std::vector<CachedWeights>& entries);
 nb::object to_python(const Embedding& result);
 nb::object to_python(const Relevance& result);
 nb::object to_python(const Classification& result);

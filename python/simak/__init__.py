@@ -20,15 +20,17 @@ from simak.errors import (
     TransferError,
     UnsupportedError,
 )
-from simak.loading import Tokenizer, inspect, load, pull
+from simak.loading import Tokenizer, cached_weights, clear_cached_weights, inspect, load, pull
 from simak.model import Model
 from simak.results import (
     Answer,
     Attention,
     AttentionLayers,
+    CachedWeights,
     CallDelta,
     Candidate,
     Classification,
+    Comparison,
     Delta,
     Description,
     Embedding,
@@ -53,8 +55,9 @@ from simak.stream import Stream
 __version__ = _core.version
 __all__ = [
     "Answer", "AsyncModel", "Attention", "AttentionLayers", "BadCheckpointError", "BadRequestError", "BadTypeError",
-    "CallDelta", "CancelledError", "Candidate", "Classification", "Delta", "Description", "DeviceError", "Embedding",
-    "Entity", "Error", "Filling", "ForkError", "Generation", "Inspection", "Label", "Model", "OverloadedError",
-    "Prediction", "Relevance", "Score", "ScoredToken", "Statistics", "Stream", "Tagging", "Timings", "Tokenization",
-    "Tokenizer", "ToolCall", "TransferError", "UnsupportedError", "Usage", "inspect", "load", "ops", "options", "pull",
+    "CachedWeights", "CallDelta", "CancelledError", "Candidate", "Classification", "Comparison", "Delta", "Description",
+    "DeviceError", "Embedding", "Entity", "Error", "Filling", "ForkError", "Generation", "Inspection", "Label", "Model",
+    "OverloadedError", "Prediction", "Relevance", "Score", "ScoredToken", "Statistics", "Stream", "Tagging", "Timings",
+    "Tokenization", "Tokenizer", "ToolCall", "TransferError", "UnsupportedError", "Usage", "cached_weights",
+    "clear_cached_weights", "inspect", "load", "ops", "options", "pull",
 ]  # fmt: skip

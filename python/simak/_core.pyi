@@ -1,7 +1,17 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
-from simak.results import Delta, Description, Floats, Generation, Inspection, Statistics, Tokenization, Usage
+from simak.results import (
+    CachedWeights,
+    Delta,
+    Description,
+    Floats,
+    Generation,
+    Inspection,
+    Statistics,
+    Tokenization,
+    Usage,
+)
 
 _T = TypeVar("_T")
 _Options = Mapping[str, object]
@@ -17,6 +27,8 @@ def load(model: object, options: _Options, /) -> Loading[Engine]: ...
 def load_tokenizer(model: object, /) -> Loading[Tokenizer]: ...
 def inspect(model: object, options: _Options, /) -> Loading[Inspection]: ...
 def pull(model: object, /) -> Loading[bytes]: ...
+def cached_weights() -> list[CachedWeights]: ...
+def clear_cached_weights() -> None: ...
 
 class Batch:
     def advance(self, inputs: list[Any], /) -> list[Any]: ...

@@ -12,6 +12,7 @@ from simak.options import (
     AnswerOptions,
     AttentionOptions,
     ClassifyOptions,
+    CompareOptions,
     EmbedOptions,
     FillOptions,
     GenerateOptions,
@@ -24,7 +25,18 @@ from simak.options import (
     Text,
     Tokens,
 )
-from simak.results import Answer, Attention, Classification, Filling, Floats, Generation, Score, Tagging, Tokenization
+from simak.results import (
+    Answer,
+    Attention,
+    Classification,
+    Comparison,
+    Filling,
+    Floats,
+    Generation,
+    Score,
+    Tagging,
+    Tokenization,
+)
 from simak.stream import Stream
 
 if TYPE_CHECKING:
@@ -69,6 +81,19 @@ class AsyncModel:
         async def score(
             self, text: Iterable[Tokens], *, progress: bool | None = None, **options: Unpack[ScoreOptions]
         ) -> list[Score]: ...
+        @overload
+        async def compare(
+            self, reference: Model, text: Tokens, *, progress: bool | None = None, **options: Unpack[CompareOptions]
+        ) -> Comparison: ...
+        @overload
+        async def compare(
+            self,
+            reference: Model,
+            text: Iterable[Tokens],
+            *,
+            progress: bool | None = None,
+            **options: Unpack[CompareOptions],
+        ) -> list[Comparison]: ...
         async def embed(
             self, text: Tokens | Iterable[Tokens], *, progress: bool | None = None, **options: Unpack[EmbedOptions]
         ) -> Floats: ...

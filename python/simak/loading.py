@@ -13,7 +13,7 @@ from simak import _core, _inputs
 from simak._progress import Progress
 from simak.model import Model
 from simak.options import InspectOptions, LoadOptions, Path
-from simak.results import Inspection, Tokenization
+from simak.results import CachedWeights, Inspection, Tokenization
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -37,6 +37,16 @@ def inspect(model: Path, **options: Unpack[InspectOptions]) -> Inspection:
 def pull(model: Path, *, progress: bool | None = None) -> pathlib.Path:
     """Brings the cached copy of a model up to date, and returns its folder."""
     return pathlib.Path(os.fsdecode(_finish(_core.pull(model), progress)))
+
+
+def cached_weights() -> list[CachedWeights]:
+    """The quantised weights that are kept on disk, those that were used last first."""
+    return _core.cached_weights()
+
+
+def clear_cached_weights() -> None:
+    """Deletes them. They are made again when a model is next loaded."""
+    _core.clear_cached_weights()
 
 
 class Tokenizer:

@@ -21,6 +21,7 @@ from simak.options import (
     AnswerOptions,
     AttentionOptions,
     ClassifyOptions,
+    CompareOptions,
     EmbedOptions,
     FillOptions,
     GenerateOptions,
@@ -37,6 +38,7 @@ from simak.results import (
     Answer,
     Attention,
     Classification,
+    Comparison,
     Description,
     Filling,
     Floats,
@@ -101,6 +103,25 @@ class Model:
     def score(self, text: Any, *, progress: bool | None = None, **options: Unpack[ScoreOptions]) -> Any:
         """The log-probability of each token given those before it; of `target` for an encoder-decoder."""
         return self._run("score", text, options, progress)
+
+    @overload
+    def compare(
+        self, reference: Model, text: Tokens, *, progress: bool | None = None, **options: Unpack[CompareOptions]
+    ) -> Comparison: ...
+    @overload
+    def compare(
+        self,
+        reference: Model,
+        text: Iterable[Tokens],
+        *,
+        progress: bool | None = None,
+        **options: Unpack[CompareOptions],
+    ) -> list[Comparison]: ...
+    def compare(
+        self, reference: Model, text: Any, *, progress: bool | None = None, **options: Unpack[CompareOptions]
+    ) -> Any:
+        """How far the predictions are from those of `reference`, which is usually this model in a higher precision."""
+        return self._run("compare", text, {**options, "reference": reference}, progress)
 
     def embed(
         self, text: Tokens | Iterable[Tokens], *, progress: bool | None = None, **options: Unpack[EmbedOptions]
@@ -243,6 +264,10 @@ class Model:
     def _batch(self, task: str, options: Mapping[str, object]) -> _core.Batch:
         if task == "chat" and options.get("raw"):
             raise BadRequestError("chat needs the chat template, which `raw` turns off")
+        if task == "compare":
+            if not isinstance(reference := options.get("reference"), Model):
+                raise BadTypeError(f"reference: expected a simak.Model, not {type(reference).__name__}")
+            options = {**options, "reference": reference._engine}
         return self._engine.batch(task, options)
 
     def _run(self, task: str, given: Any, options: Mapping[str, object], progress: bool | None, field: str = "") -> Any:

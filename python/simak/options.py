@@ -7,8 +7,8 @@ from typing import Any, Literal, TypeAlias, TypedDict
 Path: TypeAlias = str | os.PathLike[str]
 Precision: TypeAlias = Literal["f32", "bf16", "int8", "int4"]
 Task: TypeAlias = Literal[
-    "generate", "chat", "score", "embed", "rerank", "classify", "tag", "answer", "fill", "predict", "tokenize",
-    "attention",
+    "generate", "chat", "score", "compare", "embed", "rerank", "classify", "tag", "answer", "fill", "predict",
+    "tokenize", "attention",
 ]  # fmt: skip
 
 Text: TypeAlias = str | dict[str, Any]
@@ -88,8 +88,11 @@ class GenerateOptions(_Languages, total=False):
     separate_reasoning: bool | None  # What is between <think> and </think> goes to `reasoning`.
 
 
-class ScoreOptions(_Languages, total=False):
+class CompareOptions(_Languages, total=False):
     target: str | Sequence[int] | None  # What an encoder-decoder is scored on.
+
+
+class ScoreOptions(CompareOptions, total=False):
     top_logprobs: int | None
 
 

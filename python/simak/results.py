@@ -107,6 +107,18 @@ class Score:
     usage: Usage
 
 
+@dataclass(slots=True)
+class Comparison:
+    """How far predictions are from a reference's. `kl` is the mean of KL(reference || model), in nats."""
+
+    positions: int
+    kl: float
+    top1_agreement: float
+    perplexity: float
+    reference_perplexity: float
+    usage: Usage
+
+
 @dataclass(slots=True, eq=False)
 class Embedding:
     """What `Model.map` gives for "embed"."""
@@ -261,6 +273,7 @@ class Description:
     vocabulary: int
     context: int | None
     has_chat_template: bool
+    weights: int
     weight_bytes: int
     kv_bytes_per_token: int
     device: str
@@ -315,3 +328,14 @@ class Inspection:
     context: int
     batch: int
     kv_bytes: int
+
+
+@dataclass(slots=True)
+class CachedWeights:
+    """An entry of the cache of quantised weights. A damaged one has only a file and a size."""
+
+    model: str
+    precision: str
+    adapter: str
+    file: str
+    bytes: int

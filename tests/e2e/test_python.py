@@ -158,6 +158,27 @@ def test_load_takes_the_commands_options(simak, precision):
     assert model.statistics().kv_capacity_bytes <= 1 << 22
 
 
+def test_precisions_are_compared_and_cached_as_by_the_command(simak, tmp_path, monkeypatch):
+    monkeypatch.setenv("SIMAK_CACHE", str(tmp_path))
+    model, reference = package.load(T5, precision="int8", kv_int8=True), package.load(T5, precision="f32")
+    words = ["--precision=int8", "--kv-precision=int8", "--against=f32", "--target=Bo."]
+    expected, found = simak.json("score", T5, TEXT, "a", *words), model.compare(reference, [TEXT, "a"], target="Bo.")
+    assert [{**dataclasses.asdict(result), "line": line} for line, result in enumerate(found, 1)] == expected
+    assert [dataclasses.asdict(entry) for entry in package.cached_weights()] == simak.json("cache") != []
+    package.clear_cached_weights()
+    assert simak.json("cache") == []
+    with pytest.raises(TypeError, match="simak.Model"):
+        model.compare("f32", TEXT)
+
+
+def test_a_draft_changes_no_result(models):
+    result = package.load(LLAMA, draft=LLAMA).generate(TEXT, **SAMPLING)
+    plain = models["llama"].generate(TEXT, speculate=False, **SAMPLING)
+    assert result.token_ids == plain.token_ids and plain.timings.drafted_tokens == 0
+    with pytest.raises(package.BadRequestError, match="draft"):
+        package.load(LLAMA, draft=T5)
+
+
 def test_the_calls_that_load_no_weights(simak, models):
     [expected] = simak.json("inspect", T5, "--context=64", "--batch=3")
     found = package.inspect(T5, context=64, batch=3)
@@ -373,18 +394,26 @@ def test_the_binding_has_every_field_of_the_cpp_api(header, left_out):
     assert [item for item in fields if item[1] not in left_out and not re.search(rf"\.{item[1]}\b", binding)] == []
 
 
+def test_the_binding_calls_all_of_the_cpp_api():
+    binding = "".join(path.read_text() for path in (ROOT / "python/binding").glob("*.cpp"))
+    source = re.sub(r"//.*", "", (ROOT / "include/simak/engine.h").read_text())
+    missing = {name for name in re.findall(r" ([a-z_]+)\(", source) if not re.search(rf"\b{name}\b", binding)}
+    assert missing == {"open_together", "bytes_of", "measure_limits"}  # These are for the server and `simak bench`.
+
+
 def test_the_declared_keywords_are_those_that_are_read(models):
     calls = {
         "Load": lambda **wrong: package.load(LLAMA, **wrong),
         "Inspect": lambda **wrong: package.inspect(T5, **wrong),
     }
+    calls["Compare"] = lambda **wrong: models["t5"].compare(models["t5"], [], **wrong)
     for task, model, *_ in CASES:
         calls[task.title()] = lambda task=task, model=model, **wrong: models[model].map(task, [], **wrong)
     for name, kind in vars(package.options).items():
         if name.endswith("Options"):
             with pytest.raises(TypeError, match="it takes") as caught:
                 calls[name.removesuffix("Options")](wrong=1)
-            read = set(str(caught.value).partition("it takes ")[2].split(", ")) - {"query", "question"}
+            read = set(str(caught.value).partition("it takes ")[2].split(", ")) - {"query", "question", "reference"}
             assert read == set(kind.__annotations__), name
 
 

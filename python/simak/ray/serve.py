@@ -16,8 +16,8 @@ import simak
 from simak.options import LoadOptions, Path, Task
 from simak.ray._worker import load_share, locate
 
-# Attention maps are too large to send.
-_TASKS = [task for task in get_args(Task) if task != "attention"]
+# Attention maps are too large to send, and so is a model to compare with.
+_TASKS = [task for task in get_args(Task) if task not in ("attention", "compare")]
 # A replica batches the calls that it has at once, and Ray's default is 5.
 _CALLS_AT_ONCE = 256
 _MOST_BODY_BYTES = 16 << 20
