@@ -28,6 +28,7 @@ def ray():
         patch.setenv("HF_HOME", os.environ.get("HF_HOME", os.path.expanduser("~/.cache/huggingface")))
         patch.setenv("HOME", home)
         patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+        patch.setenv("RAY_worker_niceness", "0")  # Else a busy machine starves the workers.
         patch.setenv("RAY_raylet_start_wait_time_s", str(PATIENCE))
         patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # On any system, this keeps it to loopback.
         import ray.serve
