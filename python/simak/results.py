@@ -118,6 +118,11 @@ class Comparison:
     reference_perplexity: float
     usage: Usage
 
+    @property
+    def perplexity_change(self) -> float:
+        """As a share of the reference's."""
+        return self.perplexity / self.reference_perplexity - 1
+
 
 @dataclass(slots=True, eq=False)
 class Embedding:

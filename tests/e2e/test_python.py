@@ -163,7 +163,7 @@ def test_precisions_are_compared_and_cached_as_by_the_command(simak, tmp_path, m
     model, reference = package.load(T5, precision="int8", kv_int8=True), package.load(T5, precision="f32")
     words = ["--precision=int8", "--kv-precision=int8", "--against=f32", "--target=Bo."]
     expected, found = simak.json("score", T5, TEXT, "a", *words), model.compare(reference, [TEXT, "a"], target="Bo.")
-    assert [{**dataclasses.asdict(result), "line": line} for line, result in enumerate(found, 1)] == expected
+    assert_same(found, expected)
     assert [dataclasses.asdict(entry) for entry in package.cached_weights()] == simak.json("cache") != []
     package.clear_cached_weights()
     assert simak.json("cache") == []
