@@ -94,7 +94,7 @@ Fields::Fields(nb::handle dict, const char* name) : name_(name) {
 }
 
 nb::object Fields::take(const char* name) {
-  if (dict_.size() == 0) return {};
+  if (dict_.empty()) return {};
   known_.push_back(name);
   PyObject* given = PyDict_GetItemString(dict_.ptr(), name);
   return given == Py_None ? nb::object() : nb::borrow(given);

@@ -27,7 +27,7 @@ class Loading {
  public:
   /// `work(on_download)` runs on that thread, and `finish(result)` with the GIL.
   template <class Work, class Finish>
-  Loading(Work work, Finish finish) {
+  Loading(const Work& work, Finish finish) {
     const DownloadProgress report = [download = download_](std::string_view file, auto done, auto total) {
       if (download->is_cancelled) throw Error(ErrorCode::cancelled, "the download was cancelled");
       const std::scoped_lock lock(download->mutex);

@@ -44,7 +44,7 @@ Message message_of(nb::handle given) {
 Series series_of(nb::handle given) {
   const nb::list steps = items_of(given, "the input", "a list of numbers");
   Series series;
-  if (steps.size() == 0 || PySequence_Check(steps[0].ptr()) == 0) {
+  if (steps.empty() || PySequence_Check(steps[0].ptr()) == 0) {
     convert(steps, "the input", series.values);
     return series;
   }
@@ -204,7 +204,7 @@ void read_options(Fields& fields, AttentionRequest& request) {
 void read_input(nb::handle input, GenerateRequest& request) {
   if (PyUnicode_Check(input.ptr())) return convert(input, "the input", request.prompt.emplace<std::string>());
   const nb::list items = items_of(input, "the input", "a str, a list of token ids or a list of messages");
-  if (items.size() == 0 || !PyDict_Check(items[0].ptr())) {
+  if (items.empty() || !PyDict_Check(items[0].ptr())) {
     return convert(items, "a token id", request.prompt.emplace<std::vector<Token>>());
   }
   auto& messages = request.prompt.emplace<std::vector<Message>>();

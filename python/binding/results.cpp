@@ -41,7 +41,7 @@ nb::object array_of(const std::vector<T>& values) {
 
 nb::object value_of(const nb::object& value) { return value; }
 nb::object value_of(std::string_view text) {
-  return checked(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
+  return checked(PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace"));
 }
 template <class T>
   requires std::is_arithmetic_v<T>
