@@ -24,8 +24,8 @@ MODELS = {
     "bert": BERT,
     "tagger": TASKS / "bert-tag",
 }
-# The cache holds a few requests for each model, and the queue a little less than a round of them.
-TIGHT = ["--kv-memory=2M", "--max-queue=72", "--step-tokens=48", "--threads=2"]
+# The cache holds a few requests for each model, and the queue less than a round of them.
+TIGHT = ["--kv-memory=1400K", "--max-queue=48", "--step-tokens=48", "--threads=2"]
 WORDS = ["herons", "nest", "by", "the", "old", "mill", "in", "spring"]
 SCHEMA = {"type": "array", "items": {"enum": ["a", 1, None]}, "maxItems": 9}
 MALFORMED = [b"", b"{", b'{"prompt": "\xff"}', b"[" * 500, b'{"model": "llama", "prompt": [99999]}', b'{"model": 3}']
@@ -35,16 +35,16 @@ NOT_HTTP = [b"\x00\x01\r\n\r\n", b"POST /v1/completions HTTP/1.1\r\nTransfer-Enc
 def make_request(rng):
     """A path and a body whose answer is always the same. The texts share prefixes."""
     text = "by the old mill " * rng.randrange(5) + " ".join(rng.choices(WORDS, k=rng.randint(1, 6)))
-    length = rng.randint(4, 40)
+    length = rng.choice([4, 20, 40, 120])
     greedy = {"model": rng.choice(["llama", "llama", "gemma", "t5"]), "max_tokens": length, "temperature": 0}
     sampled = {**greedy, "temperature": 1, "seed": rng.randrange(99)}
     chat = {**sampled, "model": "llama", "messages": user(text)}
     return rng.choice(
         [
             ("completions", {**greedy, "prompt": text, "min_tokens": length, "logprobs": 1}),
-            ("completions", {**greedy, "prompt": text, "num_beams": 3, "max_tokens": 8}),
+            ("completions", {**greedy, "prompt": text[-50:], "num_beams": 3, "max_tokens": 8}),
             ("completions", {**greedy, "prompt": text[-12:], "model": "lstm"}),
-            ("completions", {**sampled, "prompt": text, "n": 3, "min_tokens": length}),
+            ("completions", {**sampled, "prompt": text, "n": 6, "min_tokens": length}),
             ("chat/completions", {**chat, "stream": True}),
             (
                 "chat/completions",
@@ -76,7 +76,8 @@ def act(server, rng, requests):
             time.sleep(rng.random() / 20)
         return "cancelled"
     if roll < 0.18:
-        assert server.error(path, rng.choice(MALFORMED))["message"]
+        response = server.request(path, rng.choice(MALFORMED))
+        assert response.status in {400, 429} and json.loads(response.text)["error"]["message"], response.text
         return "malformed"
     if roll < 0.2:
         with server.connect() as connection:
