@@ -132,6 +132,11 @@ def adapter(root):
         yield {"@base": folder.name, **files_of(folder, "adapter_config.json"), **tensors}
 
 
+def weight_cache(_):
+    for damage in [b"", b"\x08\x01", b"\x20\xff\x27\x7f", b"\xc0\x00", b"\x64"]:
+        yield {"description": "int8\nmodel\n", "weights": "abc,," + "d" * 64, "damage": damage}
+
+
 def model(root):
     for folder in sorted((root / "models").iterdir()):
         settings = files_of(folder, "*config*.json", "modules.json", "*/config.json", "*.jinja")
@@ -227,7 +232,7 @@ def request(_):
 TARGETS = {
     seeds.__name__: seeds
     for seeds in [
-        *[safetensors, pytorch, adapter, model, tokenizer_json, sentencepiece],
+        *[safetensors, pytorch, adapter, weight_cache, model, tokenizer_json, sentencepiece],
         *[tokenize, jinja, schema, tool_calls, request],
     ]
 }
