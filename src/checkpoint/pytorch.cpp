@@ -18,6 +18,9 @@ using Kind = PickleValue::Kind;
 
 constexpr std::size_t kMaxRank = 16;
 constexpr std::size_t kMaxName = 1024;
+/// Each tensor is loaded by itself, so a small file could otherwise fill any memory. Tied tables come four times.
+constexpr std::uint64_t kMaxSharing = 8;
+constexpr std::uint64_t kSmallModel = 1 << 20;
 constexpr std::string_view kRebuildTensor = "torch._utils._rebuild_tensor";
 constexpr std::string_view kRebuildTensorV2 = "torch._utils._rebuild_tensor_v2";
 constexpr std::string_view kRebuildParameter = "torch._utils._rebuild_parameter";
@@ -163,10 +166,16 @@ std::vector<View> read_views(const File& file, const PickleValue& state_dict) {
 StoredTensors place(const std::shared_ptr<const File>& file, std::vector<View> views, const ByteRanges& storages,
                     const std::string& prefix) {
   StoredTensors tensors;
+  std::uint64_t claimed = 0;
   for (View& view : views) {
     const auto storage = storages.find(prefix + view.storage);
     if (storage == storages.end()) fail_file(*file, fmt::format("the storage of {:?} is missing", view.name));
     if (view.end > storage->second.size) fail_file(*file, fmt::format("{:?} reaches outside its storage", view.name));
+    claimed += view.end - view.tensor.offset;
+    if (claimed > std::max(kMaxSharing * file->size(), kSmallModel)) {
+      fail(ErrorCode::unsupported, "the tensors of {} share their values more than {} times; save it as safetensors",
+           file->path().string(), kMaxSharing);
+    }
     view.tensor.file = file;
     view.tensor.offset += storage->second.offset;
     tensors.emplace(std::move(view.name), std::move(view.tensor));

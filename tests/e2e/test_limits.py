@@ -5,6 +5,7 @@ import os
 import resource
 import shutil
 import subprocess
+import zipfile
 
 import pytest
 from served import BERT, FIXTURES, LLAMA, TASKS, llama_with, serve, user
@@ -99,6 +100,21 @@ def test_large_objects_are_read_in_linear_time(simak, tmp_path):
         (folder / file).write_text(json.dumps(MANY | json.loads((folder / file).read_text())))
     done = run(simak, "embed", folder, "tea")
     assert (done.returncode, done.stdout) == (0, run(simak, "embed", BERT, "tea").stdout)
+
+
+def test_tensors_cannot_all_share_one_storage(simak, tmp_path):
+    def text(value):
+        return b"X" + len(value).to_bytes(4, "little") + value.encode()
+
+    # The pickle that torch.save writes for a vector of 65,536 floats in storage 0.
+    size, storage = b"J\0\0\1\0", text("storage") + b"ctorch\nFloatStorage\n" + text("0") + text("cpu")
+    vector = b"ctorch._utils\n_rebuild_tensor_v2\n((" + storage + size + b"tQK\0" + size + b"\x85K\1\x85\x89}tR"
+    folder = shutil.copytree(LLAMA, tmp_path / "copy", ignore=shutil.ignore_patterns("*.safetensors"))
+    for count, words in [(4, ["missing"]), (99, ["8 times"])]:
+        with zipfile.ZipFile(folder / "pytorch_model.bin", "w") as archive:
+            archive.writestr("a/data.pkl", b"\x80\2}(" + b"".join(text(str(i)) + vector for i in range(count)) + b"u.")
+            archive.writestr("a/data/0", bytes(4 << 16))
+        assert_refused(run(simak, "generate", folder, "a"), words, folder)
 
 
 def test_an_input_without_an_end_is_refused(simak):

@@ -26,7 +26,6 @@ server::Service& service() {
 void require_json(std::string_view text) {
   simdjson::dom::parser parser;
   require(parser.parse(std::string(text)).error() == simdjson::SUCCESS, "this is not JSON: " + std::string(text));
-  require(text.find("server_error") == std::string_view::npos, text);
 }
 
 /// The routes are called directly: there is no socket.
@@ -38,8 +37,10 @@ void post(const Parts& parts) {
       .read_body = [&](const server::Sink& sink) { return sink(part(parts, "body")) ? 0 : 400; },
       .interest = [&] { return ++asked > kPatience ? server::Interest::client_left : server::Interest::waiting; }};
   const server::Response response = server::handle(service(), request);
+  require(response.status < 500, response.body);
   if (!response.stream) return require_json(response.body);
   response.stream([](std::string_view events) {
+    require(events.find(R"("type":"server_error","param":null)") == std::string_view::npos, events);
     for (std::size_t at = 0; (at = events.find("data: {", at)) != std::string_view::npos;) {
       const std::size_t begin = events.find('{', at);
       at = events.find('\n', at);
