@@ -189,7 +189,7 @@ TEST(Matcher, AllowsOnlyShorterTokensWhereVeryManyPatternsOverlap) {
   std::string patterns;
   for (int word = 0; word < 16 * 16 * 16; ++word) {
     words.push_back({kLetters[word / 256], kLetters[word / 16 % 16], kLetters[word % 16], 'z'});
-    if (word < 200)
+    if (word < 250)
       patterns += fmt::format(R"({{"type": "string", "pattern": "^[a-z]*{}$"}},)", words.back().substr(1, 2));
   }
   const auto lexicon = make_lexicon(make_tokens(words));
