@@ -99,7 +99,12 @@ def import_time(session: Session, folder: str) -> Json:
     script = "import time; start = time.perf_counter(); import simak; print(time.perf_counter() - start)"
     command, env = [sys.executable, "-c", script], {**os.environ, "PYTHONPATH": folder}
     times = [float(subprocess.check_output(command, env=env)) for _ in range(session.rounds)]
-    return check("`import simak`, with NumPy", spread(times, " s"), "0.2 s", statistics.median(times) < 0.2)
+    return check(
+        "`import simak`, which leaves NumPy until a model loads",
+        spread(times, " s"),
+        "0.2 s",
+        statistics.median(times) < 0.2,
+    )
 
 
 def overhead(session: Session) -> list[Json]:

@@ -6,7 +6,10 @@
 `simak.ops` has the kernels on their own, and `simak.ray` runs a model on many machines.
 """
 
-from simak import _core, ops, options
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from simak import _core, options
 from simak.aio import AsyncModel
 from simak.errors import (
     BadCheckpointError,
@@ -61,3 +64,12 @@ __all__ = [
     "Tokenization", "Tokenizer", "ToolCall", "TransferError", "UnsupportedError", "Usage", "cached_weights",
     "clear_cached_weights", "inspect", "load", "ops", "options", "pull",
 ]  # fmt: skip
+
+if TYPE_CHECKING:
+    from simak import ops
+else:
+
+    def __getattr__(name: str) -> object:
+        if name != "ops":  # It imports NumPy.
+            raise AttributeError(f"module 'simak' has no attribute {name!r}")
+        return import_module("simak.ops")

@@ -26,7 +26,10 @@ def load(model: Path, *, progress: bool | None = None, **options: Unpack[LoadOpt
 
     `simak.options.LoadOptions` describes the keywords, such as `precision="f32"` and `threads=4`.
     """
-    return Model(_finish(_core.load(model, options), progress))
+    loading = _core.load(model, options)
+    import numpy  # noqa: F401  It takes longer than simak does to import, so that is done while the model loads.
+
+    return Model(_finish(loading, progress))
 
 
 def inspect(model: Path, **options: Unpack[InspectOptions]) -> Inspection:

@@ -10,8 +10,6 @@ from itertools import islice
 from operator import length_hint
 from typing import TYPE_CHECKING, Any, NoReturn, overload
 
-import numpy as np
-
 from simak import _core, _inputs
 from simak._progress import Progress
 from simak._threads import Threads, check_wanted
@@ -289,6 +287,8 @@ class Model:
             return results[0]
         if not field:
             return results
+        import numpy as np
+
         if field != "score" and len({len(row) for row in results}) > 1:
             raise BadRequestError("the rows differ in length, so they make no matrix; use map")
         return np.array(results, np.float32) if results or field == "score" else np.empty((0, 0), np.float32)

@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
-import numpy as np
-
 from simak.errors import BadRequestError
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from simak import _core, options
 
-Floats: TypeAlias = np.ndarray[Any, np.dtype[np.float32]]
+Floats: TypeAlias = "np.ndarray[Any, np.dtype[np.float32]]"
 MapKind: TypeAlias = Literal["encoder", "decoder", "cross"]
 Family: TypeAlias = Literal["decoder-only", "encoder-only", "encoder-decoder"]
 

@@ -10,6 +10,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 from served import BERT, FIXTURES, LLAMA, PATIENCE, TASKS, until
 
@@ -21,6 +22,13 @@ SAMPLING = {"temperature": 1.0, "min_tokens": 60, "max_tokens": 60}
 
 @pytest.fixture(scope="module")
 def ray():
+    def stay_on_loopback():
+        """A replica of Ray Serve listens on every interface, and no setting changes that."""
+        from ray._common import tls_utils
+
+        add = tls_utils.add_port_to_grpc_server
+        tls_utils.add_port_to_grpc_server = lambda server, address: add(server, address.replace("[::]", "127.0.0.1"))
+
     # A short path, since Ray's sockets go into it.
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home, pytest.MonkeyPatch.context() as patch:
         # Without this file Ray asks the clouds' metadata addresses where it runs, even with its statistics off.
@@ -36,7 +44,14 @@ def ray():
         import simak.ray  # noqa: F401
 
         assert ray.util.get_node_ip_address() == "127.0.0.1"
-        ray.init("local", num_cpus=2, include_dashboard=False, object_store_memory=200 << 20, _temp_dir=home)
+        ray.init(
+            "local",
+            num_cpus=2,
+            include_dashboard=False,
+            object_store_memory=200 << 20,
+            _temp_dir=home,
+            runtime_env={"worker_process_setup_hook": stay_on_loopback},
+        )
         try:
             yield ray
         finally:
@@ -53,8 +68,6 @@ def port(ray):
 
 def workers(title):
     """The ids of this process's descendants that Ray has given the title."""
-    import psutil
-
     found = set()
     for child in psutil.Process().children(recursive=True):
         try:
@@ -122,6 +135,8 @@ def test_replicas_answer_as_one_process_does(ray, port):
     assert "".join(handle.options(stream=True).stream.remote(texts[0], seed=1, **SAMPLING)) == expected[0]
     assert handle.describe.remote().result().threads == 1
     assert len(workers("ServeReplica")) == 2
+    sockets = [each for pid in workers("ServeReplica") for each in psutil.Process(pid).net_connections()]
+    assert {each.laddr.ip for each in sockets} <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
     with pytest.raises(package.UnsupportedError):
         handle.tag.remote("a").result()
 
