@@ -3,14 +3,23 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <unordered_map>
 
 namespace simak::python {
 
 WrongType::WrongType(const char* name, const char* wanted, nb::handle given)
     : WrongType(std::string(name) + ": expected " + wanted + ", not " + Py_TYPE(given.ptr())->tp_name) {}
 
+nb::handle interned(const char* literal) {
+  static std::unordered_map<const char*, PyObject*> strings;  // Under the GIL.
+  PyObject*& string = strings[literal];
+  if (string == nullptr) string = PyUnicode_InternFromString(literal);
+  if (string == nullptr) throw nb::python_error();
+  return string;
+}
+
 nb::list items_of(nb::handle given, const char* name, const char* wanted) {
-  const nb::object list = nb::hasattr(given, "tolist") ? given.attr("tolist")() : nb::borrow(given);
+  const nb::object list = nb::hasattr(given, interned("tolist")) ? given.attr("tolist")() : nb::borrow(given);
   if (!PyList_Check(list.ptr()) && !PyTuple_Check(list.ptr()) && !PyRange_Check(list.ptr())) {
     throw WrongType(name, wanted, given);
   }
@@ -96,7 +105,7 @@ Fields::Fields(nb::handle dict, const char* name) : name_(name) {
 nb::object Fields::take(const char* name) {
   if (dict_.empty()) return {};
   known_.push_back(name);
-  PyObject* given = PyDict_GetItemString(dict_.ptr(), name);
+  PyObject* given = PyDict_GetItem(dict_.ptr(), interned(name).ptr());
   return given == Py_None ? nb::object() : nb::borrow(given);
 }
 

@@ -21,6 +21,9 @@ struct WrongType : Error {
   WrongType(const char* name, const char* wanted, nb::handle given);
 };
 
+/// The str of a string literal, which is made once: a call names dozens.
+nb::handle interned(const char* literal);
+
 /// Of a list, a tuple, an array or a tensor.
 nb::list items_of(nb::handle given, const char* name, const char* wanted = "a list");
 

@@ -21,7 +21,8 @@ class Record {
  public:
   explicit Record(const char* name) {
     static const nb::handle kModule = nb::module_::import_("simak.results").release();
-    object_ = checked(PyType_GenericAlloc(reinterpret_cast<PyTypeObject*>(nb::getattr(kModule, name).ptr()), 0));
+    object_ =
+        checked(PyType_GenericAlloc(reinterpret_cast<PyTypeObject*>(nb::getattr(kModule, interned(name)).ptr()), 0));
   }
   template <class T>
   Record& operator()(const char* field, const T& value);
@@ -108,7 +109,7 @@ nb::object dict_of(const std::vector<T>& pairs) {
 
 template <class T>
 Record& Record::operator()(const char* field, const T& value) {
-  nb::setattr(object_, field, value_of(value));
+  nb::setattr(object_, interned(field), value_of(value));
   return *this;
 }
 
