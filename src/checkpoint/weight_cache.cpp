@@ -107,7 +107,8 @@ void WeightCache::save() const {
   // The weights are as private as the files that they came from may be.
   if (create_directories(folder, ignored)) permissions(folder, fs::perms::owner_all, ignored);
   for (const CacheFile& file : cache_files()) {
-    if ((room -= static_cast<double>(file.size)) < 0) remove(file.path, ignored);
+    room -= static_cast<double>(file.size);
+    if (room < 0) remove(file.path, ignored);
   }
   if (space(folder, ignored).available / 2 < current_.size()) return;
   const fs::path partial = folder / fmt::format("partial-{:08x}.simak-weights", std::random_device()());
