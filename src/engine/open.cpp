@@ -49,8 +49,8 @@ std::uint64_t weight_bytes(const std::filesystem::path& folder, Options options,
 std::unique_ptr<Model> load_if_room(const std::filesystem::path& folder, Backend& ops, const Options& options) {
   const std::uint64_t room = ops.free_memory();
   std::uint64_t stored = 0;
-  for (const auto& file : std::filesystem::directory_iterator(transformer_folder(folder))) {
-    std::error_code error;
+  std::error_code error;  // Loading names what is missing.
+  for (const auto& file : std::filesystem::directory_iterator(transformer_folder(folder), error)) {
     if (const std::uint64_t size = file.file_size(error); !error) stored += size;
   }
   // Even float32 from 16 bits only doubles the size, so most models need no closer look.

@@ -109,7 +109,9 @@ ByteRange PostProcessor::trimmed(std::string_view input, ByteRange range, std::s
 Encoding PostProcessor::assemble(std::span<const Encoding> texts, const EncodeOptions& options, Token language) const {
   const std::vector<Slot>& slots = texts.size() == 2 ? pair : single;
   const auto text_slots = static_cast<std::size_t>(std::ranges::count_if(slots, is_text));
-  if (text_slots != texts.size()) fail(ErrorCode::unsupported, "this tokenizer has no template for a pair of texts");
+  if (text_slots != texts.size() || std::ranges::count(slots, kFirst.kind, &Slot::kind) != 1) {
+    fail(ErrorCode::unsupported, "this tokenizer has no template for a pair of texts");
+  }
   const int added = options.add_special_tokens ? static_cast<int>(slots.size() - text_slots) : 0;
   if (options.max_tokens && *options.max_tokens < added) {
     fail(ErrorCode::bad_request, "a limit of {} tokens leaves no room for the {} special ones", *options.max_tokens,

@@ -124,6 +124,11 @@ DAMAGE = {
         contents("modules.json", lambda b: b.replace(b"1_Pooling", b"../copy/1_Pooling")),
         ["leads out"],
     ),
+    "first module missing": (
+        "bert-cls-dense",
+        contents("modules.json", lambda b: b.replace(b'"path": ""', b'"path": "gone"')),
+        ["gone/config.json"],
+    ),
     "pooling config missing": ("bert-cls-dense", without("1_Pooling/config.json"), ["1_Pooling"]),
     "unknown pooling": ("bert-current-modules", setting("1_Pooling/config.json", pooling_mode="median"), ["median"]),
     "dense weights missing": ("bert-cls-dense", without("2_Dense/model.safetensors"), ["2_Dense"]),
@@ -215,6 +220,15 @@ def test_bad_line_fails_alone(simak, tmp_path, name, line, word):
     field = "embedding" if command == "embed" else "token_ids"
     alone = simak.json(command, MODELS / name, "one", "three", *options)
     assert [first[field], last[field]] == [result[field] for result in alone]
+
+
+def test_a_template_for_pairs_holds_each_text_once(simak, tmp_path):
+    folder = shutil.copytree(FIXTURES / "tasks/models/bert-rerank", tmp_path / "copy")
+    first, second = ({"Sequence": {"id": name, "type_id": 0}} for name in "AB")
+    setting("tokenizer.json", post_processor={"type": "TemplateProcessing", "single": [first], "pair": [second] * 2})(
+        folder
+    )
+    assert_refused(simak.run("rerank", folder, "--query=When?", "Now."), ["pair"], folder)
 
 
 def test_nan_fails_only_the_input_that_met_it(simak, tmp_path):
