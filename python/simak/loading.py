@@ -4,8 +4,10 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 import pathlib
+import threading
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
@@ -27,9 +29,13 @@ def load(model: Path, *, progress: bool | None = None, **options: Unpack[LoadOpt
     `simak.options.LoadOptions` describes the keywords, such as `precision="f32"` and `threads=4`.
     """
     loading = _core.load(model, options)
-    import numpy  # noqa: F401  It takes longer than simak does to import, so that is done while the model loads.
-
-    return Model(_finish(loading, progress))
+    # NumPy is slow to import, so that is done while the model loads. Not on this thread: it cannot be imported again
+    # after a Ctrl-C.
+    importing = threading.Thread(target=importlib.import_module, args=["numpy"])
+    importing.start()
+    loaded = _finish(loading, progress)
+    importing.join()
+    return Model(loaded)
 
 
 def inspect(model: Path, **options: Unpack[InspectOptions]) -> Inspection:

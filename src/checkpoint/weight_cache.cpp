@@ -97,9 +97,14 @@ void WeightCache::add(PackedBytes weight) {
 
 void WeightCache::save() const {
   if (path_.empty()) return;
+  if (changed_) write();
+  // Also after writing, since the file system's own clock is coarser.
   std::error_code ignored;
-  if (!changed_) return last_write_time(path_, fs::file_time_type::clock::now(), ignored);
+  last_write_time(path_, fs::file_time_type::clock::now(), ignored);
+}
 
+void WeightCache::write() const {
+  std::error_code ignored;
   double room = most_bytes() - static_cast<double>(current_.size());
   remove(path_, ignored);
   if (room < 0) return;

@@ -31,6 +31,8 @@ class WeightCache {
   static void clear();
 
  private:
+  void write() const;
+
   std::filesystem::path path_;
   std::vector<PackedBytes> stored_;
   PackedFile current_;
