@@ -53,8 +53,8 @@ class Terminal:
     def __init__(self, simak, model, *options):
         self.master, slave = pty.openpty()
         environment = {**os.environ, "TERM": "xterm", "LC_ALL": "C", "NO_COLOR": "1"}
-        # setsid makes the terminal the program's own, so that Ctrl-C becomes a signal.
-        command = ["setsid", "--ctty", simak.path, "chat", model, *options]
+        # setsid makes the terminal the program's own, so that Ctrl-C becomes a signal. A background job ignores it.
+        command = ["setsid", "--ctty", "env", "--default-signal=INT", simak.path, "chat", model, *options]
         self.process = subprocess.Popen(command, stdin=slave, stdout=slave, stderr=slave, env=environment)
         os.close(slave)
         self.unread = b""
