@@ -113,12 +113,13 @@ HWY_INLINE Bytes load_bytes(const std::byte* from) {
 /// For vector registers: up to kRows rows by two vectors of columns.
 struct VectorByteTiles {
   static constexpr int kPanel = 2 * kLanes;
-  static constexpr int kRows = Fixed16::kRows;
+  /// Emulated vectors gain nothing from more rows, and would take minutes to compile.
+  static constexpr int kRows = HWY_TARGET == HWY_EMU128 ? 1 : Fixed16::kRows;
   static constexpr int kTaskRows = 192;
   static constexpr int kBlock = 256;
   static constexpr bool kInPlanes = true;
   /// Up to this many rows, codes are decoded in registers.
-  static constexpr int kDecodingRows = 4;
+  static constexpr int kDecodingRows = kRows > 1 ? 4 : 0;
   using Block = ByteBlock<kBlock>;
   struct Session {};
 
