@@ -35,7 +35,7 @@ add_test(NAME kernel_symbols
          COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} "-DOBJECTS=${kernels}" -P ${CMAKE_CURRENT_SOURCE_DIR}/support/kernel_symbols.cmake)
 
 # The AMX kernels over a model of the tile instructions, so that they are tested on processors without them.
-if(TARGET simak_kernels_kAmx)
+if(TARGET simak_kernels_kAvx2)
   simak_kernels(test_backend kAmxModel amx_model -march=haswell -maes -I${CMAKE_CURRENT_SOURCE_DIR}
                 -DSIMAK_TILE_INSTRUCTIONS="support/tile_model.h")
 endif()

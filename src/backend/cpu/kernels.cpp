@@ -26,7 +26,7 @@ namespace {
 constexpr std::array<std::string_view, 4> kIsaOrder{"generic", "avx2", "avx512", "amx"};
 
 /// Linux gives a process the tile registers only when it asks.
-bool enable_amx() {
+[[maybe_unused]] bool enable_amx() {
   constexpr unsigned kBf16AndTiles = (1U << 22) | (1U << 24);  // CPUID leaf 7, EDX
   constexpr int kRequestPermission = 0x1023;                   // ARCH_REQ_XCOMP_PERM
   constexpr int kTileData = 18;                                // XFEATURE_XTILEDATA
@@ -47,9 +47,11 @@ std::vector<const Kernels*> available_kernels() {
   std::vector<const Kernels*> found;
 #ifdef __x86_64__
   const std::int64_t targets = hwy::SupportedTargets();
+#ifndef SIMAK_WITHOUT_AVX512
   if ((targets & HWY_AVX3_DL) != 0 && enable_amx()) found.push_back(&kAmx);
   if ((targets & HWY_AVX3_DL) != 0) found.push_back(&kAvx512Vnni);
   if ((targets & HWY_AVX3) != 0) found.push_back(&kAvx512);
+#endif
   if ((targets & HWY_AVX2) != 0) found.push_back(&kAvx2);
 #elif defined(__aarch64__)
   if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) found.push_back(&kNeonDot);
