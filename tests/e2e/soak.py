@@ -1,6 +1,6 @@
 """Loads a server on loopback with mixed requests, and checks that it neither errs nor leaks.
 
-Usage: .deps/venv/bin/python tests/e2e/soak.py [--seconds 1200] [--build build]
+Usage: .deps/venv/bin/python tests/e2e/soak.py [--seconds 1200] [--precision int8] [--build build]
 """
 
 import argparse
@@ -26,6 +26,7 @@ MODELS = {
 }
 # The cache holds a few requests for each model, and the queue less than a round of them.
 TIGHT = ["--kv-memory=1400K", "--max-queue=48", "--step-tokens=48", "--threads=2"]
+DRAFT = FIXTURES / "models/mistral"  # For the decoders. T5 drafts by look-up alone.
 WORDS = ["herons", "nest", "by", "the", "old", "mill", "in", "spring"]
 SCHEMA = {"type": "array", "items": {"enum": ["a", 1, None]}, "maxItems": 9}
 MALFORMED = [b"", b"{", b'{"prompt": "\xff"}', b"[" * 500, b'{"model": "llama", "prompt": [99999]}', b'{"model": 3}']
@@ -97,17 +98,27 @@ def resident_megabytes(server):
     return int(re.search(r"VmRSS:\s*(\d+)", status)[1]) / 1024
 
 
-def soak(simak, seconds, period, distinct=300):
+def soak(simak, seconds, period, precision, distinct=300):
     """Every `period` seconds, all the clients act at once. Returns the counts, and the memory after each round."""
     rng = random.Random(0)
-    with serve(simak, "--no-prefix-reuse", "--threads=1", **MODELS) as alone:
+    numbers = [
+        "--precision",
+        precision,
+        "--kv-precision",
+        "int8" if precision == "int4" else "auto",
+        "--no-weight-cache",
+    ]
+    with serve(simak, *numbers, "--no-prefix-reuse", "--threads=1", **MODELS) as alone:
         requests = [(f"/v1/{path}", body) for path, body in (make_request(rng) for _ in range(distinct))]
-        responses = [alone.request(*request) for request in requests]
+        responses = [
+            alone.request(path, body | {"speculate": False} if "max_tokens" in body else body)
+            for path, body in requests
+        ]
         assert [response.text for response in responses if response.status != 200] == []
         requests = [(*request, substance(reply.text)) for request, reply in zip(requests, responses, strict=True)]
 
     counts, memory = collections.Counter(), []
-    with serve(simak, *TIGHT, **MODELS) as server, ThreadPoolExecutor(CLIENTS) as clients:
+    with serve(simak, *numbers, *TIGHT, "--draft", DRAFT, **MODELS) as server, ThreadPoolExecutor(CLIENTS) as clients:
         end = time.monotonic() + seconds
         while (start := time.monotonic()) < end:
             seeds = [rng.random() for _ in range(CLIENTS)]
@@ -117,7 +128,8 @@ def soak(simak, seconds, period, distinct=300):
         until(lambda: not any(map(server.metric, ["queue_inputs", "jobs_running", "jobs_waiting", "kv_pages"])))
         assert server.metric("requests_total", '"500"') == 0
         assert "Sanitizer" not in server.log(), server.log()[server.log().find("WARNING") :][:5000]
-        counts["preemptions"] = int(server.metric("preemptions_total"))
+        for name in "preemptions", "drafted_tokens", "accepted_tokens":
+            counts[name] = int(server.metric(f"{name}_total"))
     return counts, memory
 
 
@@ -125,12 +137,15 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--seconds", type=float, default=1200)
     parser.add_argument("--period", type=float, default=2, help="seconds from one round of requests to the next")
+    parser.add_argument("--precision", default="int8", help="int4 goes with an int8 KV cache")
     parser.add_argument("--build", type=Path, default=FIXTURES.parents[1] / "build")
     options = parser.parse_args()
-    counts, memory = soak(SimpleNamespace(path=options.build.resolve() / "simak"), options.seconds, options.period)
+    simak = SimpleNamespace(path=options.build.resolve() / "simak")
+    counts, memory = soak(simak, options.seconds, options.period, options.precision)
     quarters = [max(memory[len(memory) * i // 4 : len(memory) * (i + 1) // 4], default=0) for i in range(4)]
     print(dict(counts), "most resident MB in each quarter:", *(f"{size:.1f}" for size in quarters))
     assert counts["preemptions"] > 0, "the cache was never short"
+    assert counts["drafted_tokens"] > counts["accepted_tokens"] > 0, "no draft was right, or none was wrong"
     # The allocator keeps what the busiest round has needed, which takes some minutes to settle.
     assert options.seconds < 600 or quarters[3] <= 1.05 * quarters[1], "the memory grows"
 

@@ -105,8 +105,9 @@ def test_none_is_lost_when_the_cache_runs_out(simak):
             assert small.metric(f"{histogram}_count") == small.metric(f"{histogram}_bucket", "+Inf") == 24
 
 
-def test_a_short_soak(simak):
-    counts, _ = soak(simak, seconds=1, period=0, distinct=60)
+@pytest.mark.parametrize("precision", ["bf16", "int4"])
+def test_a_short_soak(simak, precision):
+    counts, _ = soak(simak, seconds=1, period=0, precision=precision, distinct=60)
     assert min(counts[outcome] for outcome in ["answered", "cancelled", "malformed"]) > 0
 
 
