@@ -110,7 +110,9 @@ int Automaton::learn(int state, unsigned char byte) {
   for (const int stack : reached_) is_reached_[stack] = 0;
   reached_.clear();
   const Stacks& stacks = *states_[state];
-  for (const int stack : stacks) step(stacks_[stack], byte);
+  for (const int stack : stacks) {
+    if (reached_.size() < kMaxAlternatives) step(stacks_[stack], byte);
+  }
   const int next = reached_.empty() ? kDead : intern(reached_);
   std::array<int, 256>& row = transitions_[state];
   // In a string most bytes act alike, and one with a length limit has new states at every character.

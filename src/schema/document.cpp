@@ -11,6 +11,8 @@ namespace simak::schema {
 namespace {
 
 constexpr std::size_t kMaxSchemaBytes = 128 << 10;
+/// Finding a keyword means looking through them all.
+constexpr std::size_t kMaxKeywords = 100;
 constexpr int kMaxReferenceDepth = 64;
 constexpr unsigned kNumber = integer_type | fraction_type;
 constexpr unsigned kSchema = object_type | boolean_type;
@@ -61,6 +63,14 @@ Json parse_schema(std::string_view text) {
   }
 }
 
+/// The most steps that comparing it with another value takes.
+std::size_t comparison_steps(const Json& value) {
+  std::size_t steps = 1 + (value.is_string() ? value.get_ref<const std::string&>().size() / 64 : 0);
+  if (!value.is_structured()) return steps;
+  for (const auto& item : value.items()) steps += item.key().size() / 64 + comparison_steps(item.value());
+  return steps;
+}
+
 std::optional<std::string> path_to(const Json& wanted, const Json& from) {
   if (&from == &wanted) return "";
   if (!from.is_structured()) return std::nullopt;
@@ -88,7 +98,8 @@ std::vector<const Json*> keyword(const Conjunction& schemas, std::string_view na
 std::optional<std::vector<const Json*>> constants(const Conjunction& schemas, Budget& budget) {
   std::optional<std::vector<const Json*>> common;
   const auto narrow = [&](const std::vector<const Json*>& values) {
-    budget.spend(values.size() * (common ? common->size() : 1));
+    for (const Json* value : values)
+      budget.spend(1 + (common && !common->empty() ? common->size() * comparison_steps(*value) : 0));
     if (!common) {
       common = values;
       return;
@@ -130,6 +141,8 @@ void Document::fail_at(const Json& value, ErrorCode code, std::string_view probl
 }
 
 void Document::check_keywords(const Json& schema) const {
+  if (schema.size() > kMaxKeywords)
+    fail_at(schema, ErrorCode::unsupported, fmt::format("there are more than {} keywords", kMaxKeywords));
   for (const auto& [name, value] : schema.get_ref<const Json::object_t&>()) {
     // Below the root, $id would change what references mean.
     if (name.starts_with("x-") || std::ranges::count(kAnnotations, name) > 0 || (name == "$id" && &schema == &root_)) {

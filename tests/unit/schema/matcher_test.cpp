@@ -155,6 +155,13 @@ TEST(Matcher, RefusesWhatItCannotFollow) {
   expect_refusal(R"({"pattern": "a[ab]{30}$"})", kCode, "too complex");
   expect_refusal(R"({"pattern": "((a{999}){999}){999}"})", kCode, "too complex");
   expect_refusal(R"({"allOf": [)" + repeated(R"({"anyOf": [{}, {}]}, )", 9) + "{}]}", kCode, "256 alternatives");
+  std::string notes;
+  for (int i = 0; i < 100; ++i) notes += fmt::format(R"("x-{}": 0, )", i);
+  expect_refusal("{" + notes + R"("type": "null"})", kCode, "100 keywords");
+  // Two long constants that differ at their ends are compared for each pair of branches.
+  const std::string zeros = R"({"const": [)" + repeated("0,", 9999);
+  expect_refusal(R"({"allOf": [)" + zeros + "1]}, " + zeros + R"(2]}], "oneOf": [)" + repeated("{},", 255) + "{}]}",
+                 kCode, "too complex");
   expect_refusal(repeated(" ", 1 << 17) + "{}", kCode, "limit");
 }
 
