@@ -138,7 +138,7 @@ Value sort_key(Heap& heap, const Value& item, const Value& path, const Value& ca
 }
 
 List sorted(Heap& heap, const List& items, const Value& path, const Value& case_sensitive, bool reverse) {
-  if (path.is<Text>() && path.text().bytes.find(',') != std::string_view::npos) {
+  if (path.is<Text>() && find(heap, path.text().bytes, ",") != std::string_view::npos) {
     fail(ErrorCode::unsupported, "sorting by several attributes is not supported");
   }
   // A list's sort is stable, and safe when NaN makes the order inconsistent.

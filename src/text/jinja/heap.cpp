@@ -71,7 +71,7 @@ Dict* Heap::dict() { return make(dicts_); }
 
 void Heap::set(Dict& dict, const Value& key, const Value& value) {
   const std::size_t before = dict.entries().size();
-  if (const Text* text = key.as<Text>()) scan(text->size());
+  scan(key.is<Text>() ? key.text().size() : 0);
   dict.set(key, value);
   allocate((dict.entries().size() - before) * sizeof(Dict::Entry));
 }

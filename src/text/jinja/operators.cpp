@@ -185,6 +185,8 @@ bool equal(Heap& heap, const Value& left, const Value& right) {
   if (const Text* text = left.as<Text>()) return text->size() == right.text().size() && compare(heap, left, right) == 0;
   if (const List* list = left.as<List>()) {
     const List& other = *right.as<List>();
+    // A generator's size says nothing of what is left in it. As in Python, it equals only itself.
+    if (list->kind == Kind::generator) return other.kind == Kind::generator && list->items == other.items;
     return list->kind == other.kind && list->size == other.size && mismatch(heap, *list, other) == list->size;
   }
   if (const Dict* dict = left.as_dict()) {
@@ -207,7 +209,7 @@ std::partial_ordering compare(Heap& heap, const Value& left, const Value& right)
     heap.scan(std::min(text->size(), right.text().size()));
     return text->bytes <=> right.text().bytes;
   }
-  if (left.is<List>() && right.is<List>()) {
+  if (left.is<List>() && right.is<List>() && left.as<List>()->indexable() && right.as<List>()->indexable()) {
     const List& a = *left.as<List>();
     const List& b = *right.as<List>();
     const std::int64_t i = mismatch(heap, a, b);

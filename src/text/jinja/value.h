@@ -3,10 +3,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 #include <variant>
 #include <vector>
 
@@ -162,7 +162,8 @@ class Dict {
   [[nodiscard]] std::size_t position(const Key& key) const;
 
   std::vector<Entry> entries_;
-  std::unordered_map<Key, std::size_t> index_;  // Empty while a search from the start is faster.
+  /// Empty while a search from the start is faster. It is not hashed, since keys could be chosen to collide.
+  std::map<Key, std::size_t> index_;
 };
 
 /// The variable `loop`.

@@ -121,12 +121,20 @@ TEST(Jinja, EveryTruncatedTemplateRendersOrFailsCleanly) {
   }
 }
 
+TEST(Jinja, AGeneratorEqualsOnlyItselfAlsoOnceItIsUsedUp) {
+  const std::string used_up = "{% set g = [1, 2]|select %}{{ g|list }}";
+  EXPECT_EQ(render(used_up + "{{ g == g, g == [1, 2]|select, g in [g] }}"), "[1, 2](True, False, True)");
+  expect_error([&] { render(used_up + "{{ [1] < g }}"); }, ErrorCode::bad_request, "expected a number");
+}
+
 TEST(Jinja, TimeIsBounded) {
   const auto stopped = [](const char* source) {
     expect_error([&] { render(source); }, ErrorCode::bad_request, "too many steps");
   };
   stopped("{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}");
   stopped("{% set s = 'a' * 100 * 200 %}{% for a in range(1000) %}{{ '' if 'b' in s }}{% endfor %}");
+  stopped("{% set s = 'a' * 100 * 200 %}{% for a in range(1000) %}{{ []|sort(attribute=s) }}{% endfor %}");
+  stopped("{% set pairs = [(1, 2)] * 500 %}{% for a in range(500) %}{{ dict(pairs) }}{% endfor %}");
   stopped("{{ '' * 10 ** 18 }}");
   stopped("{{ 1 ** (10 ** 18) }}");
   stopped(
