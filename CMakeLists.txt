@@ -13,7 +13,8 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-interposition>)
 # Contraction would let the compiler round one row and many rows differently.
-add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-subobject-linkage -ffp-contract=off -fno-math-errno)
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>
+                    -ffp-contract=off -fno-math-errno)
 
 # ./run fills this folder's prefix. A packager's own CMAKE_PREFIX_PATH comes first.
 set(SIMAK_DEPS ${PROJECT_SOURCE_DIR}/.deps)

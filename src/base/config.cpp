@@ -12,6 +12,7 @@
 
 #include "base/fail.h"
 #include "base/file.h"
+#include "base/paths.h"
 
 namespace simak {
 namespace {
@@ -65,9 +66,7 @@ Config::Config(std::shared_ptr<const Json> value, std::string origin, std::strin
 Config Config::read(const std::filesystem::path& file) { return parse(read_file(file), file.string()); }
 
 Config Config::read_if_present(const std::filesystem::path& file) {
-  // A dangling link is a damaged file, not an absent one.
-  std::error_code ignored;
-  return exists(symlink_status(file, ignored)) ? read(file) : parse("{}", file.string());
+  return is_present(file) ? read(file) : parse("{}", file.string());
 }
 
 Config Config::parse(std::string_view text, std::string origin) {

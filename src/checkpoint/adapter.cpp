@@ -7,6 +7,7 @@
 #include <set>
 
 #include "base/fail.h"
+#include "base/paths.h"
 #include "checkpoint/transforms.h"
 
 namespace simak {
@@ -41,9 +42,8 @@ std::string plain_name(std::string_view name) {
 std::string module_of(const std::string& tensor_name) { return tensor_name.substr(0, tensor_name.rfind('.')); }
 
 fs::path find_file(const fs::path& folder, std::initializer_list<const char*> names) {
-  std::error_code ignored;
   for (const char* name : names) {
-    if (exists(symlink_status(folder / name, ignored))) return folder / name;
+    if (is_present(folder / name)) return folder / name;
   }
   fail(ErrorCode::bad_checkpoint, "{} is not a PEFT adapter: it has no {}", folder.string(), fmt::join(names, " or "));
 }

@@ -54,35 +54,50 @@ bool is_on(const Config& value) {
   return value.is_text() || value.is_number() || value.flag(false);
 }
 
-/// Whether the regular expression `key` matches the last parts of the dotted name `module`.
-bool matches(const std::string& key, const std::string& module, const Config& patterns) {
-  const std::string pattern = R"((.*\.)?()" + key + ")$";
-  int error = 0;
-  PCRE2_SIZE position = 0;
-  const std::unique_ptr<pcre2_code, decltype(&pcre2_code_free)> code(
-      pcre2_compile(reinterpret_cast<PCRE2_SPTR>(pattern.data()), pattern.size(), PCRE2_ANCHORED, &error, &position,
-                    nullptr),
-      pcre2_code_free);
-  if (code) {
+}  // namespace
+
+/// `rank_pattern` or `alpha_pattern`: values by regular expressions for the last parts of a module's name.
+class LoraConfig::Overrides {
+ public:
+  explicit Overrides(const Config& patterns) {
+    constexpr std::size_t kMaxPatterns = 4096;
+    const std::vector<std::string> keys = patterns.keys();
+    if (keys.size() > kMaxPatterns)
+      fail(ErrorCode::unsupported, "{} has more than {} patterns", patterns.where(), kMaxPatterns);
+    for (const std::string& key : keys) {
+      // A name takes about a hundred steps.
+      const std::string pattern = R"((*LIMIT_MATCH=10000)(*LIMIT_HEAP=4096)(.*\.)?()" + key + ")$";
+      int error = 0;
+      PCRE2_SIZE position = 0;
+      Code code(pcre2_compile(units(pattern), pattern.size(), PCRE2_ANCHORED, &error, &position, nullptr),
+                pcre2_code_free);
+      if (!code) fail_pattern(patterns[key]);
+      entries_.emplace_back(std::move(code), patterns[key]);
+    }
+  }
+
+  /// The value of the first pattern that matches, or else `otherwise`.
+  [[nodiscard]] Config find(const std::string& module, const Config& otherwise) const {
     const std::unique_ptr<pcre2_match_data, decltype(&pcre2_match_data_free)> match(pcre2_match_data_create(1, nullptr),
                                                                                     pcre2_match_data_free);
-    const int found =
-        pcre2_match(code.get(), reinterpret_cast<PCRE2_SPTR>(module.data()), module.size(), 0, 0, match.get(), nullptr);
-    if (found >= 0 || found == PCRE2_ERROR_NOMATCH) return found >= 0;
+    for (const auto& [code, value] : entries_) {
+      const int found = pcre2_match(code.get(), units(module), module.size(), 0, 0, match.get(), nullptr);
+      if (found >= 0) return value;
+      if (found != PCRE2_ERROR_NOMATCH) fail_pattern(value);
+    }
+    return otherwise;
   }
-  fail(ErrorCode::bad_checkpoint, "{} has the key \"{}\", which is no usable regular expression", patterns.where(),
-       key);
-}
 
-/// The value of the first pattern that matches, or else `otherwise`.
-Config by_pattern(const Config& patterns, const std::string& module, const Config& otherwise) {
-  for (const std::string& key : patterns.keys()) {
-    if (matches(key, module, patterns)) return patterns[key];
+ private:
+  using Code = std::unique_ptr<pcre2_code, decltype(&pcre2_code_free)>;
+
+  static PCRE2_SPTR units(const std::string& text) { return reinterpret_cast<PCRE2_SPTR>(text.data()); }
+  [[noreturn]] static void fail_pattern(const Config& value) {
+    fail(ErrorCode::bad_checkpoint, "the key of {} is no usable regular expression", value.where());
   }
-  return otherwise;
-}
 
-}  // namespace
+  std::vector<std::pair<Code, Config>> entries_;
+};
 
 LoraConfig::LoraConfig(const std::filesystem::path& file) : config_(Config::read(file)) {
   if (const std::string type = config_["peft_type"].text(); type != "LORA") {
@@ -98,14 +113,14 @@ LoraConfig::LoraConfig(const std::filesystem::path& file) : config_(Config::read
     fail(ErrorCode::unsupported, "{} is set, which simak does not support; merge the adapter with PEFT",
          config_[key].where());
   }
+  ranks_ = std::make_shared<const Overrides>(config_["rank_pattern"]);
+  alphas_ = std::make_shared<const Overrides>(config_["alpha_pattern"]);
 }
 
-int LoraConfig::rank(const std::string& module) const {
-  return by_pattern(config_["rank_pattern"], module, config_["r"]).count(8);
-}
+int LoraConfig::rank(const std::string& module) const { return ranks_->find(module, config_["r"]).count(8); }
 
 double LoraConfig::scale(const std::string& module) const {
-  const double alpha = by_pattern(config_["alpha_pattern"], module, config_["lora_alpha"]).real(8);
+  const double alpha = alphas_->find(module, config_["lora_alpha"]).real(8);
   return alpha / (config_["use_rslora"].flag(false) ? std::sqrt(rank(module)) : rank(module));
 }
 

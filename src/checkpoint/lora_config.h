@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 #include <string>
 
 #include "base/config.h"
@@ -20,7 +21,11 @@ class LoraConfig {
   [[nodiscard]] bool fan_in_fan_out() const { return config_["fan_in_fan_out"].flag(false); }
 
  private:
+  class Overrides;
+
   Config config_;
+  std::shared_ptr<const Overrides> ranks_;
+  std::shared_ptr<const Overrides> alphas_;
 };
 
 }  // namespace simak

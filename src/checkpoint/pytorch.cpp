@@ -57,7 +57,7 @@ bool is_allowed(std::string_view global) {
   fail(ErrorCode::bad_checkpoint, "{} is not a valid PyTorch checkpoint: {}", file.path().string(), cause);
 }
 
-std::string read_text(const File& file, ByteRange range, std::uint64_t most) {
+std::string read_text(const File& file, FileRange range, std::uint64_t most) {
   std::string text(std::min(range.size, most), '\0');
   file.read(range.offset, std::as_writable_bytes(std::span(text)));
   return text;
@@ -163,7 +163,7 @@ std::vector<View> read_views(const File& file, const PickleValue& state_dict) {
   return views;
 }
 
-StoredTensors place(const std::shared_ptr<const File>& file, std::vector<View> views, const ByteRanges& storages,
+StoredTensors place(const std::shared_ptr<const File>& file, std::vector<View> views, const FileRanges& storages,
                     const std::string& prefix) {
   StoredTensors tensors;
   std::uint64_t claimed = 0;
@@ -185,7 +185,7 @@ StoredTensors place(const std::shared_ptr<const File>& file, std::vector<View> v
 
 /// One folder of any name, with data.pkl and a member data/KEY for each storage.
 StoredTensors index_archive(const std::shared_ptr<const File>& file) {
-  const ByteRanges members = index_zip(*file);
+  const FileRanges members = index_zip(*file);
   const auto found = std::ranges::find_if(
       members, [](const auto& member) { return member.first.substr(member.first.find('/') + 1) == "data.pkl"; });
   if (found == members.end()) fail_file(*file, "it is a zip file without a data.pkl");
@@ -216,7 +216,7 @@ StoredTensors index_stream(const std::shared_ptr<const File>& file) {
 
   std::map<std::string_view, std::uint64_t> widths;
   for (const View& view : views) widths[view.storage] = dtype_bits(view.tensor.dtype) / 8;
-  ByteRanges storages;
+  FileRanges storages;
   for (const PickleValue* key : keys->root().items) {
     const auto width = widths.find(key->text);
     if (width == widths.end()) fail_file(*file, "it has a storage that belongs to no tensor of the state dict");

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "checkpoint/weights.h"
+#include "checkpoint/stored_tensor.h"
 
 namespace simak {
 

@@ -23,7 +23,7 @@ std::size_t read_at(void* file, mz_uint64 offset, void* out, std::size_t size) t
 }
 
 /// A member's bytes follow its local header: 30 bytes that end with the lengths of two further fields.
-ByteRange find_bytes(const File& file, const mz_zip_archive_file_stat& member) {
+FileRange find_bytes(const File& file, const mz_zip_archive_file_stat& member) {
   std::array<std::uint16_t, 15> header{};
   if (member.m_local_header_ofs > file.size()) fail_zip(file, "a member starts after its end");
   file.read(member.m_local_header_ofs, std::as_writable_bytes(std::span(header)));
@@ -35,7 +35,7 @@ ByteRange find_bytes(const File& file, const mz_zip_archive_file_stat& member) {
 
 }  // namespace
 
-ByteRanges index_zip(const File& file) {
+FileRanges index_zip(const File& file) {
   const File* source = &file;
   mz_zip_archive zip{};
   zip.m_pRead = read_at;
@@ -44,7 +44,7 @@ ByteRanges index_zip(const File& file) {
     fail_zip(file, mz_zip_get_error_string(zip.m_last_error));
   }
   const std::unique_ptr<mz_zip_archive, decltype(&mz_zip_reader_end)> closer(&zip, mz_zip_reader_end);
-  ByteRanges members;
+  FileRanges members;
   for (mz_uint i = 0; i < mz_zip_reader_get_num_files(&zip); ++i) {
     mz_zip_archive_file_stat member;
     if (mz_zip_reader_file_stat(&zip, i, &member) == MZ_FALSE)

@@ -8,15 +8,14 @@
 
 namespace simak {
 
-/// A stretch of a file.
-struct ByteRange {
+struct FileRange {
   std::uint64_t offset = 0;
   std::uint64_t size = 0;
 };
 
-using ByteRanges = std::map<std::string, ByteRange, std::less<>>;
+using FileRanges = std::map<std::string, FileRange, std::less<>>;
 
 /// Where the members of a zip file lie, so that they can be read in place. A compressed member is an error.
-ByteRanges index_zip(const File& file);
+FileRanges index_zip(const File& file);
 
 }  // namespace simak

@@ -35,7 +35,7 @@ bool read_tree_page(std::string_view json, Listing& listing) try {
     const std::string path = entry.at("path");
     RepoFile file{.size = (is_lfs ? entry["lfs"] : entry).at("size"),
                   .git_hash = entry.at("oid"),
-                  .sha256 = is_lfs ? entry["lfs"].at("oid") : "",
+                  .sha256 = is_lfs ? entry["lfs"].at("oid").get<std::string>() : "",
                   .xet_hash = optional_text(entry, "xetHash")};
     if (file.etag().starts_with('*')) return false;
     if (!has_valid_hashes(file)) fail(ErrorCode::io_failure, "the hub lists {:?} with an invalid checksum", path);

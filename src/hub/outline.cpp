@@ -21,7 +21,9 @@ bool has_whole_header(std::string_view start) {
 }  // namespace
 
 Outline::Outline() {
-  std::string name = std::filesystem::temp_directory_path() / "simak-XXXXXX";
+  std::error_code error;
+  std::string name = std::filesystem::temp_directory_path(error) / "simak-XXXXXX";
+  if (error) fail(ErrorCode::io_failure, "there is no folder for temporary files ({}); set TMPDIR", error.message());
   if (mkdtemp(name.data()) == nullptr) fail(ErrorCode::io_failure, "cannot make {}: {}", name, std::strerror(errno));
   folder_ = name;
 }
@@ -40,11 +42,13 @@ bool Outline::fetch(Client& client, const std::string& commit, const Listing& li
         is_weights || path.ends_with(".index.json") || file.filename() == "config.json" || path == "modules.json";
     has_pickle = has_pickle || path.ends_with(".bin");
     if (!is_needed || !listing.contains(path)) return false;
-    create_directories(file.parent_path());
+    std::error_code error;
+    create_directories(file.parent_path(), error);
     const std::string start = client.peek(commit, path, is_weights ? has_whole_header : nullptr);
     if (!(std::ofstream(file, std::ios::binary) << start << std::flush))
       fail(ErrorCode::io_failure, "cannot write {}", file.string());
-    if (is_weights && has_whole_header(start)) resize_file(file, listing.at(path).size);
+    if (is_weights && has_whole_header(start)) resize_file(file, listing.at(path).size, error);
+    if (error) fail(ErrorCode::io_failure, "cannot write {}: {}", file.string(), error.message());
     return true;
   });
   return has_weights && !has_pickle;

@@ -52,8 +52,9 @@ class Selection {
   bool take_settings(const std::string& folder) {
     take_all(folder, kSettings);
     const std::string templates = folder + "additional_chat_templates/";
-    for (const auto& [path, file] : listing_) {
-      if (path.starts_with(templates) && path.ends_with(".jinja") && is_inner_path(path)) take(path);
+    for (auto file = listing_.lower_bound(templates); file != listing_.end() && file->first.starts_with(templates);
+         ++file) {
+      if (file->first.ends_with(".jinja") && is_inner_path(file->first)) take(file->first);
     }
     return take_all(folder, std::array{"tokenizer.json"}) || take_all(folder, kVocabularies);
   }

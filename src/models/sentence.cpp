@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/fail.h"
+#include "base/paths.h"
 
 namespace simak {
 namespace {
@@ -43,7 +44,7 @@ std::vector<Config> modules_of(const fs::path& folder) {
 
 fs::path folder_of(const Config& module, const fs::path& folder) {
   const fs::path path = module["path"].text("");
-  if (path.is_absolute() || std::ranges::count(path, "..") > 0) {
+  if (leaves_folder(path)) {
     fail(ErrorCode::bad_checkpoint, "{} leads out of the model's folder: {}", module["path"].where(), path.string());
   }
   return path.empty() ? folder : folder / path;

@@ -39,9 +39,13 @@ void AddedTokens::add(const AddedToken& token, Token id, const Normalizer& norma
 }
 
 void AddedTokens::guard(std::string_view markup) {
+  Trie candidates;
   for (const auto& [token, id] : entries_) {
     const bool is_blank = skip_whitespace(token.content, 0) == token.content.size();
-    if (!is_blank && !token.special && markup.find(token.content) != std::string_view::npos) guarded_.insert(id);
+    if (!is_blank && !token.special) candidates.add(token.content, id);
+  }
+  for (std::size_t at = 0; at < markup.size(); at += character_size(markup[at])) {
+    candidates.for_each_match(Trie::kRoot, markup, at, [&](Token id, std::size_t /*end*/) { guarded_.insert(id); });
   }
 }
 

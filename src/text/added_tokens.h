@@ -39,7 +39,7 @@ class AddedTokens {
   /// Does nothing if the token is there already.
   void add(const AddedToken& token, Token id, const Normalizer& normalizer);
 
-  /// Guards the tokens that occur in `markup`, other than white space. Special tokens are always guarded.
+  /// Guards the tokens that occur in `markup` (valid UTF-8), but for white space. Special tokens are always guarded.
   void guard(std::string_view markup);
 
   /// Splits at the `normalized` tokens or at the others: the leftmost first, and of those the longest.

@@ -29,7 +29,20 @@ struct Parsed {
   std::string source;
   std::variant<jinja::Template, Error> result;  // The template, or why it cannot be used.
 };
-using Templates = std::map<std::string, Parsed>;
+
+/// Only these two are ever rendered, so however many others a model has, they are not read.
+struct Templates {
+  std::optional<Parsed> usual;
+  std::optional<Parsed> with_tools;
+  std::optional<std::string> some_name;  // Empty if there is no template at all.
+
+  template <class Read>
+  void add(const std::string& name, Read read) {
+    some_name = name;
+    if (name == "default") usual = read();
+    if (name == "tool_use") with_tools = read();
+  }
+};
 
 /// Templates build special tokens from roles, as in '<|' + role + '|>', so these count as the template's own words.
 /// Any other role, such as "end", is users' text.
@@ -48,7 +61,7 @@ Parsed parse(std::string_view source, const std::string& where) {
 Templates templates_in_files(const Settings& settings) {
   Templates templates;
   const auto add = [&](const std::string& name, const std::filesystem::path& file) {
-    templates.insert_or_assign(name, parse(read_file(file), file.string()));
+    templates.add(name, [&] { return parse(read_file(file), file.string()); });
   };
   if (settings.has("chat_template.jinja")) add("default", settings.folder / "chat_template.jinja");
   std::error_code absent;
@@ -62,7 +75,7 @@ Templates templates_in_files(const Settings& settings) {
 Templates templates_in(const Config& setting) {
   Templates templates;
   const auto add = [&](const std::string& name, const Config& source) {
-    templates.insert_or_assign(name, parse(source.text(), source.where()));
+    templates.add(name, [&] { return parse(source.text(), source.where()); });
   };
   if (setting.is_array()) {
     for (const Config& item : setting.items()) add(item["name"].text(), item["template"]);
@@ -169,13 +182,13 @@ struct ChatTemplate::Parts {
   std::map<std::string, std::string> special_tokens;
 
   [[nodiscard]] const jinja::Template& choose(bool has_tools) const {
-    const auto found = templates.find(has_tools && templates.contains("tool_use") ? "tool_use" : "default");
-    if (found == templates.end()) {
+    const std::optional<Parsed>& chosen = has_tools && templates.with_tools ? templates.with_tools : templates.usual;
+    if (!chosen) {
       fail(ErrorCode::unsupported, "the model has chat templates such as '{}', but none named 'default'",
-           templates.begin()->first);
+           templates.some_name.value_or(""));
     }
-    if (const auto* error = std::get_if<Error>(&found->second.result)) throw Error(*error);
-    return std::get<jinja::Template>(found->second.result);
+    if (const auto* error = std::get_if<Error>(&chosen->result)) throw Error(*error);
+    return std::get<jinja::Template>(chosen->result);
   }
 };
 
@@ -184,19 +197,18 @@ ChatTemplate::ChatTemplate(std::shared_ptr<const Parts> parts) : parts_(std::mov
 std::optional<ChatTemplate> ChatTemplate::load(const std::filesystem::path& folder) {
   const Settings settings(folder);
   Parts parts{templates_in_files(settings)};
-  if (parts.templates.empty()) parts.templates = templates_in(settings.config["chat_template"]);
-  if (parts.templates.empty()) {
+  if (!parts.templates.some_name) parts.templates = templates_in(settings.config["chat_template"]);
+  if (!parts.templates.some_name) {
     parts.templates = templates_in(Config::read_if_present(folder / "chat_template.json")["chat_template"]);
   }
-  if (parts.templates.empty()) return std::nullopt;
+  if (!parts.templates.some_name) return std::nullopt;
   for (const auto& [name, role] : settings.roles) parts.special_tokens[name] = role.token.content;
   return ChatTemplate(std::make_shared<const Parts>(std::move(parts)));
 }
 
 std::string ChatTemplate::markup() const {
-  std::string sources;
-  for (const auto& [name, parsed] : parts_->templates) sources += parsed.source;
-  return sources;
+  const Templates& templates = parts_->templates;
+  return (templates.usual ? templates.usual->source : "") + (templates.with_tools ? templates.with_tools->source : "");
 }
 
 RenderedChat ChatTemplate::render(std::span<const Message> messages, const ChatOptions& options) const {

@@ -33,7 +33,7 @@ class ChatTemplate {
   /// What `apply_chat_template` of `transformers` gives. Encode it without adding special tokens.
   [[nodiscard]] RenderedChat render(std::span<const Message> messages, const ChatOptions& options = {}) const;
 
-  /// The sources of all its templates, end to end.
+  /// The sources of the templates that it may render, end to end.
   [[nodiscard]] std::string markup() const;
 
  private:

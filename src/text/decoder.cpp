@@ -49,10 +49,13 @@ void read_step(const Config& step, Decoder& decoder, bool& fused) {
 }
 
 void replace_all(std::string& text, std::string_view from, std::string_view to, std::size_t most) {
-  for (std::size_t at = text.find(from); at != std::string::npos; at = text.find(from, at + to.size())) {
-    text.replace(at, from.size(), to);
-    check_growth(text.size(), most);
+  std::string out;
+  std::size_t done = 0;
+  for (std::size_t at = 0; (at = text.find(from, done)) != std::string::npos; done = at + from.size()) {
+    out.append(text, done, at - done).append(to);
+    check_growth(out.size() + text.size() - at - from.size(), most);
   }
+  if (done > 0) text = std::move(out.append(text, done));
 }
 
 /// The byte of a token such as <0x0A>.

@@ -17,6 +17,8 @@ namespace {
 /// Backtracking steps allowed in one search: enough for any linear pattern, and an end to an exponential one.
 constexpr std::uint64_t kBaseSteps = 10'000'000;
 constexpr std::uint64_t kStepsPerByte = 16;
+/// For a pattern that is interpreted, as it may ask to be. PCRE2's own limit is 20 GB.
+constexpr std::uint32_t kMaxHeapKilobytes = 64 << 10;
 
 template <class T>
 using Owned = std::unique_ptr<T, void (*)(T*)>;
@@ -24,6 +26,8 @@ using Owned = std::unique_ptr<T, void (*)(T*)>;
 struct Matcher {
   Owned<pcre2_match_data> data{pcre2_match_data_create(1, nullptr), pcre2_match_data_free};
   Owned<pcre2_match_context> context{pcre2_match_context_create(nullptr), pcre2_match_context_free};
+
+  Matcher() { pcre2_set_heap_limit(context.get(), kMaxHeapKilobytes); }
 };
 
 PCRE2_SPTR units(std::string_view text) { return reinterpret_cast<PCRE2_SPTR>(text.data()); }

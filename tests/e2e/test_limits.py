@@ -8,7 +8,7 @@ import subprocess
 import zipfile
 
 import pytest
-from served import BERT, FIXTURES, LLAMA, TASKS, llama_with, serve, user
+from served import BERT, FIXTURES, LLAMA, T5, TASKS, llama_with, serve, user
 from test_bad_checkpoints import assert_refused, contents, setting
 from test_server_structured import TEMPLATES
 
@@ -50,6 +50,19 @@ def framing(count):
     return {"type": "TemplateProcessing", "single": items, "special_tokens": {"s": {"ids": [0] * count}}}
 
 
+def long_words(folder):
+    tokenizer(model={"type": "BPE", "vocab": {f"{number:04096}": number for number in range(8193)}, "merges": []})(
+        folder
+    )
+
+
+def shards(folder):
+    (folder / "model.safetensors").rename(folder / "a.safetensors")
+    names = {str(number): "./" * number + "a.safetensors" for number in range(1001)}
+    (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": names}))
+
+
+GREEDY = "(*NO_JIT)(?:" + "()" * 2000 + "a)+"  # Each repeat keeps a copy of all the groups.
 EVERY_TOKEN = {**DOUBLE, "pattern": {"String": " "}, "content": "  "}
 SPACED = {"type": "WordPiece", "cleanup": False}
 PAST_A_LIMIT = {
@@ -68,6 +81,9 @@ PAST_A_LIMIT = {
     "many framing tokens": (tokenizer(post_processor=framing(30_000)), ["256 steps"]),
     "long token": (tokenizer(added_tokens=[{"id": 100, "content": "a" * 4097}]), ["4097", "4096"]),
     "exponential pattern": (tokenizer(normalizer={**DOUBLE, "pattern": {"Regex": r"(a|a?)+\d"}}), ["pattern"]),
+    "hungry pattern": (tokenizer(normalizer={**DOUBLE, "pattern": {"Regex": GREEDY}}), ["pattern", "heap limit"]),
+    "long vocabulary": (long_words, ["33554432 bytes"]),
+    "many shards": (shards, ["1001 shards", "1000"]),
     "endless template": (template("{% for _ in range(99999) %}" * 3 + "{% endfor %}" * 3), ["steps"]),
     "growing template": (template("{{ 'a' * 99999999999 }}"), ["memory"]),
 }
@@ -92,6 +108,31 @@ def test_a_sentence_model_has_few_modules(simak, tmp_path, damage):
     folder = shutil.copytree(FIXTURES / "models/bert-cls-dense", tmp_path / "copy")
     damage(folder)
     assert_refused(run(simak, "embed", folder, "tea"), ["64 entries"], folder)
+
+
+@pytest.mark.parametrize(
+    ("files", "words"),
+    [
+        ({"spiece.model": b"\x0a\0" * ((1 << 22) + 1)}, ["4194304 pieces"]),
+        ({"tokenizer_config.json": b'{"extra_ids": 4000000}'}, ["extra_ids", "65536"]),
+    ],
+    ids=["pieces", "extra ids"],
+)
+def test_a_sentencepiece_model_has_limits(simak, tmp_path, files, words):
+    folder = shutil.copytree(T5, tmp_path / "copy", ignore=shutil.ignore_patterns("tokenizer*"))
+    shutil.copy(TASKS / "mbart/sentencepiece.bpe.model", folder / "spiece.model")
+    for name, data in files.items():
+        (folder / name).write_bytes(data)
+    assert_refused(run(simak, "generate", folder, "a"), words, folder)
+
+
+def test_templates_that_are_never_rendered_are_not_read(simak, tmp_path):
+    folder = shutil.copytree(LLAMA, tmp_path / "copy")
+    (folder / "chat_template.jinja").write_text("a")
+    (folder / "additional_chat_templates").mkdir()
+    for number in range(40):  # Parsed, each takes 60 MB.
+        (folder / f"additional_chat_templates/{number}.jinja").write_text("{{[" + "1," * 500_000 + "]}}")
+    assert run(simak, "generate", folder, "a", "--max-tokens=1").returncode == 0
 
 
 def test_large_objects_are_read_in_linear_time(simak, tmp_path):

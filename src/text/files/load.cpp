@@ -78,9 +78,7 @@ void add_special_tokens(Pipeline& pipeline, const Settings& settings) {
     token.special = true;
     add_token(pipeline, token);
   };
-  // Tokens that need new ids get them in the order that `transformers` gives them.
-  std::vector<std::string> names{"bos_token", "eos_token", "unk_token", "sep_token",
-                                 "pad_token", "cls_token", "mask_token"};
+  std::vector<std::string> names(kTokenRoles.begin(), kTokenRoles.end());
   for (const auto& role : settings.roles) names.push_back(role.first);
   for (const std::string& name : names) {
     const auto found = settings.roles.find(name);

@@ -27,6 +27,7 @@ constexpr std::string_view kM2m100Languages =
     "sd si sk sl so sq sr ss su sv sw ta th tl tn tr uk ur uz vi wo xh yi yo zh zu";
 constexpr std::string_view kWmt21Languages = "en ha is ja cs ru zh de";
 
+constexpr int kMaxExtraIds = 65536;
 constexpr std::string_view kMetaspace = R"({"type": "Metaspace", "replacement": "▁"})";
 
 std::vector<std::string> words_of(std::string_view list) {
@@ -130,8 +131,9 @@ void lay_out_ids(std::vector<Piece>& pieces, const Settings& settings) {
   const auto special = [](std::string text) { return Piece{std::move(text), 0, Piece::Type::control}; };
   if (settings.kind == Kind::t5) {
     const int extra_ids = settings.config["extra_ids"].integer(100);
-    if (extra_ids > kMaxTokens)
-      fail(ErrorCode::bad_checkpoint, "{} is too large", settings.config["extra_ids"].where());
+    if (extra_ids > kMaxExtraIds) {
+      fail(ErrorCode::unsupported, "{} is more than {}", settings.config["extra_ids"].where(), kMaxExtraIds);
+    }
     for (int i = extra_ids - 1; i >= 0; --i) pieces.push_back(special(fmt::format("<extra_id_{}>", i)));
     return;
   }

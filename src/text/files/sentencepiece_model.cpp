@@ -8,6 +8,7 @@
 
 #include "base/fail.h"
 #include "base/file.h"
+#include "text/subword/vocabulary.h"
 #include "text/unicode.h"
 
 namespace simak::text {
@@ -95,6 +96,7 @@ SentencePieceModel::SentencePieceModel(const std::filesystem::path& file) : orig
   bool complete = false;  // The normalizer is written after the pieces, so a file cut between two of them lacks it.
   for (Fields field(bytes, origin); field.next();) {
     if (field.number == 1) pieces.push_back(read_piece(field.inner()));
+    if (std::ssize(pieces) > kMaxTokens) fail(ErrorCode::unsupported, "{} has more than {} pieces", origin, kMaxTokens);
     if (field.number == 2) read_trainer_spec(field.inner(), *this);
     if (field.number == 3) read_normalizer_spec(field.inner(), *this);
     complete |= field.number == 3;

@@ -4,13 +4,13 @@
 #include <array>
 
 #include "base/fail.h"
+#include "base/paths.h"
 
 namespace simak::text {
 namespace {
 
-using Names = std::array<std::string_view, 7>;
+using Names = std::array<std::string_view, kTokenRoles.size()>;
 
-constexpr Names kRoles{"bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token"};
 constexpr Names kBertTokens{"", "", "[UNK]", "[SEP]", "[PAD]", "[CLS]", "[MASK]"};
 constexpr Names kFairseqTokens{"<s>", "</s>", "<unk>", "</s>", "<pad>", "<s>", "<mask>"};
 constexpr Names kT5Tokens{"", "</s>", "<unk>", "", "<pad>"};
@@ -19,7 +19,7 @@ constexpr std::string_view kEndOfText = "<|endoftext|>";
 struct Class {
   Kind kind;
   Names names;   ///< Of classes, without "Fast", and of the model types that default to them.
-  Names tokens;  ///< In the order of `kRoles`.
+  Names tokens;  ///< In the order of `kTokenRoles`.
 };
 
 constexpr std::array kClasses{
@@ -70,8 +70,8 @@ Settings::Settings(std::filesystem::path model_folder)
   for (const Class& known : kClasses) {
     if (class_name.empty() || std::ranges::count(known.names, class_name) == 0) continue;
     kind = known.kind;
-    for (std::size_t i = 0; i < kRoles.size(); ++i) {
-      if (!known.tokens[i].empty()) roles[std::string(kRoles[i])] = {{std::string(known.tokens[i])}, false};
+    for (std::size_t i = 0; i < kTokenRoles.size(); ++i) {
+      if (!known.tokens[i].empty()) roles[std::string(kTokenRoles[i])] = {{std::string(known.tokens[i])}, false};
     }
   }
   read_special_tokens(config, *this);
@@ -86,9 +86,6 @@ const std::string& Settings::role(std::string_view name) const {
   return found->second.token.content;
 }
 
-bool Settings::has(std::string_view file) const {
-  std::error_code ignored;  // A dangling link is a damaged file, not an absent one.
-  return exists(symlink_status(folder / file, ignored));
-}
+bool Settings::has(std::string_view file) const { return is_present(folder / file); }
 
 }  // namespace simak::text

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <filesystem>
 #include <functional>
 #include <map>
@@ -14,6 +15,10 @@ namespace simak::text {
 
 /// The tokenizer classes of `transformers` that know something which their files do not say.
 enum class Kind { other, bert, mpnet, gpt2, qwen2, roberta, t5, xlm_roberta, mbart, mbart50, nllb, m2m100, marian };
+
+/// In the order in which `transformers` gives new ids to their tokens.
+inline constexpr std::array<std::string_view, 7> kTokenRoles{"bos_token", "eos_token", "unk_token", "sep_token",
+                                                             "pad_token", "cls_token", "mask_token"};
 
 /// What tokenizer_config.json and its smaller neighbours say, with the defaults of the model's tokenizer class.
 struct Settings {

@@ -24,6 +24,10 @@ void Vocabulary::add(std::string_view token, std::int64_t id) {
     fail(ErrorCode::unsupported, "{} has a token of {} bytes, and the limit is {}", origin_, token.size(),
          kLongestToken);
   }
+  // A trie takes up to 50 bytes for each.
+  constexpr std::size_t kMaxBytes = 32 << 20;
+  if (text_.size() + token.size() > kMaxBytes)
+    fail(ErrorCode::unsupported, "{} has more than {} bytes of tokens", origin_, kMaxBytes);
   if (2 * ++count_ > slots_.size()) {
     for (const Entry entry : std::exchange(slots_, std::vector<Entry>(2 * slots_.size()))) {
       if (entry.id != kNoToken) slots_[slot_of(text_of(entry))] = entry;

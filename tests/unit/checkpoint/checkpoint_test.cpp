@@ -299,6 +299,11 @@ TEST(Adapter, RefusesByName) {
   }
   expect_error([&] { merge_with(R"("rank_pattern":{"c_attn":3})"); }, ErrorCode::bad_checkpoint, "has the rank 2");
   expect_error([&] { merge_with(R"("alpha_pattern":{"[":3})"); }, ErrorCode::bad_checkpoint, "regular expression");
+  expect_error([&] { merge_with(R"("alpha_pattern":{"(.|.)*\\d":3})"); }, ErrorCode::bad_checkpoint,
+               "regular expression");
+  std::string patterns = R"("rank_pattern":{"a":1)";
+  for (int i = 0; i < 4096; ++i) patterns += fmt::format(R"(,"{}":1)", i);
+  expect_error([&] { merge_with(patterns + "}"); }, ErrorCode::unsupported, "4096 patterns");
   expect_error([&] { merge_with(R"("use_dora":false)", 5); }, ErrorCode::bad_checkpoint, "another model");
 }
 
