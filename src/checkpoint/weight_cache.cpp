@@ -17,7 +17,7 @@ namespace {
 namespace fs = std::filesystem;
 
 /// Raise it with any change to what a model's weights become: a format, a choice of bits, a transform at load.
-constexpr int kPackingVersion = 2;
+constexpr int kPackingVersion = 3;
 constexpr double kDefaultGigabytes = 20;
 
 std::string setting(const char* name) {

@@ -118,14 +118,16 @@ void prepare_qkv(Workers& workers, const QkvSpec& spec, Tensor q, Tensor k, Tens
   const std::int64_t values = std::int64_t{k.rows} * heads.dim * (group + 8) / std::max(runs, 1);
   workers.for_each(runs * heads.kv, values, [&](int item, int /*thread*/) {
     const int head = item % heads.kv;
-    for (int row = run_start[item / heads.kv]; row < run_start[item / heads.kv + 1]; ++row) {
+    const int first = run_start[item / heads.kv];
+    const int rows = run_start[item / heads.kv + 1] - first;
+    const Tensor keys = k.slice_columns(head * heads.dim, heads.dim);
+    for (int row = first; row < first + rows; ++row) {
       for (int i = 0; q && i < group; ++i) prepare(q.row(row) + (head * group + i) * heads.dim, spec.query_norm, row);
-      float* key = k.row(row) + head * heads.dim;
-      prepare(key, spec.key_norm, row);
-      store.format.store_kv(key, v.row(row) + head * heads.value_dim, heads,
-                            store.at(slots[row] / kPageTokens, kv.layer) + store.head_offset(head),
-                            slots[row] % kPageTokens);
+      prepare(keys.row(row), spec.key_norm, row);
     }
+    store.format.store_kv(keys.slice_rows(first, rows),
+                          v.slice_rows(first, rows).slice_columns(head * heads.value_dim, heads.value_dim),
+                          store.at(slots[first] / kPageTokens, kv.layer) + store.head_offset(head), &slots[first]);
   });
 }
 

@@ -93,8 +93,8 @@ struct WeightFormat {
 /// What depends on how keys and values are stored.
 struct KvFormat {
   std::size_t (*head_page_bytes)(Heads heads);
-  /// It may overwrite the key.
-  void (*store_kv)(float* key, const float* value, Heads heads, std::byte* head_page, int slot);
+  /// Rows of one head, whose `slots` are all in this page. It may overwrite the keys.
+  void (*store_kv)(Tensor keys, Tensor values, std::byte* head_page, const std::int32_t* slots);
   void (*copy_kv)(const std::byte* from, std::byte* to, Heads heads, int tokens);
   std::size_t (*attention_scratch)(Heads heads);
   int (*partial_floats)(Heads heads);

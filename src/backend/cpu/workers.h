@@ -19,7 +19,7 @@ struct Workers {
   /// one item touches about `values` values.
   template <class Work>
   void for_each(int items, std::int64_t values, const Work& work) {
-    constexpr std::int64_t kValuesPerTask = 8192;
+    constexpr std::int64_t kValuesPerTask = 2048;
     const int run = static_cast<int>(std::max<std::int64_t>(1, kValuesPerTask / std::max<std::int64_t>(1, values)));
     pool.run(ceil_div(items, run), [&](int task, int thread) {
       for (int item = task * run; item < std::min(items, (task + 1) * run); ++item) work(item, thread);

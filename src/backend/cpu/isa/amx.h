@@ -55,9 +55,10 @@ struct Bfloat16 {
     rows > 16 ? tiles<true>(a, b, c, next) : tiles<false>(a, b, c, next);
   }
 
-  static HWY_INLINE void narrow(Floats low, Floats high, Word* words) {
+  static HWY_INLINE void narrow(Floats low, Floats high, Floats factor, Word* words) {
     const hn::Repartition<hwy::bfloat16_t, FloatTag> both;
-    hn::StoreU(hn::OrderedDemote2To(both, low, high), both, reinterpret_cast<hwy::bfloat16_t*>(words));
+    hn::StoreU(hn::OrderedDemote2To(both, low * factor, high * factor), both,
+               reinterpret_cast<hwy::bfloat16_t*>(words));
   }
   static HWY_INLINE Floats widen(const Word* words) {
     const hn::Rebind<hwy::bfloat16_t, FloatTag> half;
@@ -100,7 +101,7 @@ struct MatrixByteTiles {
   using Block = ByteBlock<kBlock>;
   using Session = Bfloat16::Session;
 
-  template <int Bits, int kRunSteps>
+  template <int Bits>
   static HWY_INLINE void multiply(int rows, const Block* a, const Pieces& b, int units, Sums c, Pieces& next) {
     static_assert(Bits == 8);
     alignas(64) std::int32_t sums[kRows * kPanel];

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <type_traits>
 
 #include "backend/cpu/isa/additive.h"
@@ -38,6 +39,7 @@ class FlashAttention {
     self.encode_queries();
     float* totals = self.start_totals(task.partials ? task.partials : self.totals_);
     for (int block = task.first_block; block < task.end_block; ++block) {
+      self.enter(block);
       for (int first = 0; first < task.queries; first += kRows) {
         self.attend_tile(first, std::min(+kRows, task.queries - first), block, totals + first * self.stride_);
       }
@@ -62,6 +64,7 @@ class FlashAttention {
     FlashAttention self(task);
     self.encode_queries();
     for (int block = task.first_block; block < task.end_block; ++block) {
+      self.enter(block);
       for (int first = 0; first < task.queries; first += kRows) {
         self.write_scores(first, std::min(+kRows, task.queries - first), block);
       }
@@ -103,18 +106,41 @@ class FlashAttention {
             std::min(task_.key_hi[row_[query]], (block + 1) * kBlockKeys)};
   }
 
-  void encode_queries() {
-    for (int i = 0; i < task_.queries; ++i) {
-      const float* query = task_.q.row(row_[i]) + head_[i] * dim_;
-      for (int b = 0; b * Format::kBlock < dim_; ++b) {
-        const float* values = query + b * Format::kBlock;
-        const int count = block_depth<Format>(dim_, b);
-        if constexpr (kInBytes<Format>) {
-          Page::rotate_head(values, count, scores_);
-          values = scores_;
-        }
-        encode_block(values, count, task_.spec->scale * kLog2E, queries_[b * kTaskQueries + i]);
+  /// The keys of a block that any of some queries see, from the start of a page. That keeps each key in the same vector
+  /// lane, whatever its neighbours see.
+  [[nodiscard]] HWY_INLINE Keys seen_by(int first, int count, int block) const {
+    Keys any{(block + 1) * kBlockKeys, 0};
+    for (int i = first; i < first + count; ++i) {
+      if (const Keys keys = visible(i, block); keys.lo < keys.hi) {
+        any = {std::min(any.lo, keys.lo), std::max(any.hi, keys.hi)};
       }
+    }
+    return {any.lo - any.lo % kPageTokens, any.hi};
+  }
+
+  // Here and below, each stage ends in a reduction. Going through all rows in turn lets the processor overlap them.
+  void encode_queries() {
+    for (int b = 0; b * Format::kBlock < dim_; ++b) {
+      const int count = block_depth<Format>(dim_, b);
+      const auto query = [&](int i) {
+        const float* values = task_.q.row(row_[i]) + head_[i] * dim_ + b * Format::kBlock;
+        if constexpr (kInBytes<Format>) Page::rotate_head(values, count, scores_);
+        return kInBytes<Format> ? scores_ : values;
+      };
+      float steps[kTaskQueries];
+      for (int i = 0; i < task_.queries; ++i) steps[i] = step_of<Format>(query(i), count);
+      for (int i = 0; i < task_.queries; ++i) {
+        encode_block(query(i), count, steps[i], task_.spec->scale * kLog2E, queries_[b * kTaskQueries + i]);
+      }
+    }
+  }
+
+  /// Joins the scales of a block's pages.
+  void enter(int block) {
+    const Keys keys = seen_by(0, task_.queries, block);
+    for (int key = keys.lo; key < keys.hi; key += kPageTokens) {
+      std::memcpy(key_scales_ + key % kBlockKeys, page_of(key), Page::kScaleBytes);
+      std::memcpy(value_scales_ + key % kBlockKeys, page_of(key) + Page::scales_at(dim_), Page::kScaleBytes);
     }
   }
 
@@ -125,29 +151,35 @@ class FlashAttention {
 
   /// Leaves a tile's finished scores in `scores_`, and returns the keys that they are of.
   HWY_INLINE Keys score_tile(int first, int count, int block) {
-    Keys any{(block + 1) * kBlockKeys, 0};
-    for (int i = first; i < first + count; ++i) {
-      if (const Keys keys = visible(i, block); keys.lo < keys.hi) {
-        any = {std::min(any.lo, keys.lo), std::max(any.hi, keys.hi)};
-      }
-    }
+    const Keys any = seen_by(first, count, block);
     if (any.lo >= any.hi) return any;
-    any.lo -= any.lo % kPageTokens;  // Buffers start here. Whole pages keep each key in the same vector lane.
-
     task_.spec->additive ? score_additive(first, count, any) : score(first, count, any);
-    // Each stage ends in a reduction. Going through all rows in turn lets the processor overlap their latencies.
-    for (int i = 0; i < count; ++i) find_peak(first + i, i, visible(first + i, block), any);
+    Floats peaks[kRows];
+    const bool plain = task_.spec->softcap == 0 && !task_.spec->bias;
+    for (int i = 0; i < count; ++i) {
+      const Keys own = visible(first + i, block);
+      float* scores = scores_ + i * kScoreStride;
+      peaks[i] =
+          plain ? finish_scores<true>(first + i, scores, own, any) : finish_scores<false>(first + i, scores, own, any);
+    }
+    for (int i = 0; i < count; ++i) partials_[i * stride_ + peak_at_] = max_of(peaks[i]);
     return any;
   }
 
   void attend_tile(int first, int count, int block, float* totals) {
     const Keys any = score_tile(first, count, block);
     if (any.lo >= any.hi) return;
-    for (int i = 0; i < count; ++i) weigh(i, any);
+    const int keys = round_up(any.hi - any.lo, 2 * kLanes);
+    Floats sums[kRows];
+    Floats squares[kRows];
+    for (int i = 0; i < count; ++i) weigh(i, value_scales_ + any.lo % kBlockKeys, keys, sums[i], squares[i]);
+    float factors[kRows];
     for (int i = 0; i < count; ++i) {
-      narrow_all<Format>(scores_ + i * kScoreStride, round_up(any.hi - any.lo, 2 * kLanes),
-                         Format::kScaled ? 1 / weights_[i].scale : 1, weights_[i].words);
+      partials_[i * stride_ + peak_at_ + 1] = sum_of(sums[i]);
+      if constexpr (Format::kScaled) weights_[i].scale = step_for<Format>(sum_of(squares[i]));
+      factors[i] = Format::kScaled ? 1 / weights_[i].scale : 1;
     }
+    for (int i = 0; i < count; ++i) narrow_all<Format>(scores_ + i * kScoreStride, keys, factors[i], weights_[i].words);
     sum_values(count, any, block);
     for (int i = 0; i < count; ++i) merge(partials_ + i * stride_, totals + i * stride_);
   }
@@ -201,83 +233,65 @@ class FlashAttention {
     }
   }
 
-  /// Calls `body(offset from keys.lo, page, slot)` for each pair of vectors of the keys.
-  template <class Body>
-  HWY_INLINE void for_key_pairs(Keys keys, Body body) const {
-    for (int start = keys.lo; start < keys.hi; start += kPageTokens) {
-      const std::byte* page = page_of(start);
-#pragma GCC unroll 4
-      for (int slot = 0; slot < kPageTokens; slot += 2 * kLanes) {
-        if (start + slot < keys.hi) body(start + slot - keys.lo, page, slot);
-      }
-    }
-  }
-
-  /// Scales, caps, biases and masks one query's scores, and returns their peak. kPlain: only the scaling is needed.
+  /// Scales, caps, biases and masks one query's scores, and returns each lane's peak. kPlain: no cap and no bias.
   template <bool kPlain>
-  HWY_INLINE float finish_scores(int query, float* scores, Keys own, Keys any) const {
+  HWY_INLINE Floats finish_scores(int query, float* scores, Keys own, Keys any) const {
+    const float* scales = key_scales_ + any.lo % kBlockKeys;
     const float cap = task_.spec->softcap * kLog2E;
     const Tensor bias = task_.spec->bias;
-    const int origin = bias.columns / 2 - task_.query_pos[row_[query]];
-    const auto finish = [&](int i, const std::byte* page, int slot) {
+    const int origin = bias.columns / 2 - task_.query_pos[row_[query]] + any.lo;
+    const float* biases = bias ? bias.row(head_[query]) : nullptr;
+    const auto finished = [&](int i) {
       Floats x = load(scores + i);
-      if constexpr (Format::kScaled) x = x * load(reinterpret_cast<const float*>(page) + slot);
-      if constexpr (!kPlain) {
-        const int key = any.lo + i;
-        if (cap != 0) x = activate<Act::softcap>(x, cap);
-        if (bias) {
-          const int column = std::clamp(origin + key, 0, bias.columns - kLanes);
-          x = hn::MulAdd(load(bias.row(head_[query]) + column), splat(kLog2E), x);
-        }
-        if (key < own.lo || key + kLanes > own.hi) {
-          const auto position = hn::Iota(kInts, key);
-          const auto seen = hn::AndNot(position < hn::Set(kInts, own.lo), position < hn::Set(kInts, own.hi));
-          x = hn::IfThenElse(hn::RebindMask(kFloats, seen), x, splat(-INFINITY));
-        }
+      if constexpr (Format::kScaled) x = x * load(scales + i);
+      if (!kPlain && cap != 0) x = activate<Act::softcap>(x, cap);
+      if (!kPlain && biases) {
+        x = hn::MulAdd(load(biases + std::clamp(origin + i, 0, bias.columns - kLanes)), splat(kLog2E), x);
       }
-      store(x, scores + i);
       return x;
     };
-    Floats peak = splat(-INFINITY);
-    for_key_pairs(any, [&](int i, const std::byte* page, int slot) {
-      peak = hn::Max(peak, hn::Max(finish(i, page, slot), finish(i + kLanes, page, slot + kLanes)));
-    });
-    return max_of(peak);
+    const int lo = own.lo - any.lo;
+    const int hi = std::min(own.hi, any.hi) - any.lo;
+    const auto masked = [&](int i) {
+      const auto position = hn::Iota(kInts, i);
+      const auto seen = hn::AndNot(position < hn::Set(kInts, lo), position < hn::Set(kInts, hi));
+      return hn::IfThenElse(hn::RebindMask(kFloats, seen), finished(i), splat(-INFINITY));
+    };
+    Floats peak = splat(std::numeric_limits<float>::lowest());  // Finite, so that a row with no key gets no NaN.
+    const auto keep = [&](int i, Floats low, Floats high) {
+      store(low, scores + i);
+      store(high, scores + i + kLanes);
+      peak = hn::Max(peak, hn::Max(low, high));
+    };
+    const int end = any.hi - any.lo;
+    int i = 0;
+    for (; i < std::min(lo, end); i += 2 * kLanes) keep(i, masked(i), masked(i + kLanes));
+    for (; i + 2 * kLanes <= hi; i += 2 * kLanes) keep(i, finished(i), finished(i + kLanes));
+    for (; i < end; i += 2 * kLanes) keep(i, masked(i), masked(i + kLanes));
+    return peak;
   }
 
-  /// `query` is row `row` of the tile.
-  HWY_INLINE void find_peak(int query, int row, Keys own, Keys any) {
+  /// Turns a row's scores into weights. Those that are then rounded to 16 bits need no more than a rough exponential.
+  HWY_INLINE void weigh(int row, const float* scales, int keys, Floats& sum_out, Floats& squares_out) const {
+    constexpr bool kRough = Format::kPack > 1;
     float* scores = scores_ + row * kScoreStride;
-    const bool plain = own.lo == any.lo && own.hi == any.hi && any.hi % (2 * kLanes) == 0 && task_.spec->softcap == 0 &&
-                       !task_.spec->bias;
-    const float peak =
-        plain ? finish_scores<true>(query, scores, own, any) : finish_scores<false>(query, scores, own, any);
-    partials_[row * stride_ + peak_at_] = own.lo < own.hi ? peak : 0;
-  }
-
-  /// Turns a row's scores into weights.
-  HWY_INLINE void weigh(int row, Keys any) {
-    float* scores = scores_ + row * kScoreStride;
-    float* partial = partials_ + row * stride_;
-    const float peak = partial[peak_at_];
+    const Floats peak = splat(partials_[row * stride_ + peak_at_]);
     Floats sum = zeros();
     Floats squares = zeros();
-    const std::size_t scales_at = Page::scales_at(dim_);
-    for_key_pairs(any, [&](int i, [[maybe_unused]] const std::byte* page, [[maybe_unused]] int slot) {
-      Floats low = softmax_weight(load(scores + i) - splat(peak));
-      Floats high = softmax_weight(load(scores + i + kLanes) - splat(peak));
+    for (int i = 0; i < keys; i += 2 * kLanes) {
+      Floats low = softmax_weight<kRough>(load(scores + i) - peak);
+      Floats high = softmax_weight<kRough>(load(scores + i + kLanes) - peak);
       sum = sum + (low + high);
       if constexpr (Format::kScaled) {  // A value's scale runs along this product's depth, so its weight carries it.
-        const float* scales = reinterpret_cast<const float*>(page + scales_at) + slot;
-        low = low * load(scales);
-        high = high * load(scales + kLanes);
+        low = low * load(scales + i);
+        high = high * load(scales + i + kLanes);
         squares = squares + hn::MulAdd(low, low, high * high);
       }
       store(low, scores + i);
       store(high, scores + i + kLanes);
-    });
-    partial[peak_at_ + 1] = sum_of(sum);
-    if constexpr (Format::kScaled) weights_[row].scale = step_for<Format>(sum_of(squares));
+    }
+    sum_out = sum;
+    squares_out = squares;
   }
 
   void sum_values(int count, Keys keys, int block) {
@@ -341,6 +355,8 @@ class FlashAttention {
   float* const totals_;  // For every query.
   int row_[kTaskQueries];
   int head_[kTaskQueries];
+  alignas(64) float key_scales_[kBlockKeys];
+  alignas(64) float value_scales_[kBlockKeys];
 };
 
 }  // namespace

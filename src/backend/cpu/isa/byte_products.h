@@ -9,11 +9,9 @@ namespace simak::cpu {
 namespace {
 
 /// Without a dot product instruction, x86 sums bytes fastest in 16 bits. A 16-bit lane takes two of each step's four
-/// products, for a run of steps. Both operands are scaled so that the values that meet in a lane have a limited
+/// products, for a group's steps: a run. Both operands are scaled so that the values that meet in a lane have a limited
 /// Euclidean length, which by the Cauchy-Schwarz inequality bounds their sum.
 constexpr bool kShortSums = kLevelOffset != 0 && HWY_TARGET > HWY_AVX3_DL;
-constexpr int longest_row_run(int steps) { return steps == 4 ? 160 : 200; }
-constexpr int longest_weight_run(int steps) { return INT16_MAX / longest_row_run(steps); }
 
 /// Adds up the values that meet in one 16-bit lane. Elements 0 and 2 get the two lanes' totals.
 template <int kDistance = 1, class Vector>
@@ -26,27 +24,26 @@ HWY_INLINE Vector by_lane(Vector v) {
 template <int kBlock>
 struct alignas(64) ByteBlock {
   std::int8_t values[kBlock];
-  Word run_starts[kShortSums ? kBlock / 16 : 1];  ///< Two 16-bit sums, which cancel the levels' offset.
-  std::int32_t start;                             ///< The same for 32-bit sums, and the levels' halves.
+  Word run_starts[kShortSums ? kBlock / kGroupSize : 1];  ///< Two 16-bit sums, which cancel the levels' offset.
+  std::int32_t start;                                     ///< The same for 32-bit sums, and the levels' halves.
   float scale;
   float exact[kExactInputs];  ///< In a row's first block: the inputs that are not rounded.
 
-  /// From `count` values in whole units.
-  template <int kRunSteps>
-  HWY_INLINE void encode(const float* x, int count) {
-    scale = step_of<kRunSteps>(x, count) + 1e-30F;
+  /// From `count` values in whole units, for weights whose runs are no longer than `weight_run`.
+  HWY_INLINE void encode(const float* x, int count, int weight_run) {
+    scale = step_of(x, count, INT16_MAX / weight_run) + 1e-30F;
     const Floats factor = splat(1 / scale);
     Integers total = hn::Zero(kInts);
     for (int at = 0; at < count; at += kUnit) {
       Integers v[kUnitVectors];
 #pragma GCC unroll 16
-      for (int i = 0; i < kUnitVectors; ++i) v[i] = nearest(load(x + at + i * kLanes) * factor);
+      for (int i = 0; i < kUnitVectors; ++i) v[i] = nearest(load(x + at + i * kLanes), factor);
 #pragma GCC unroll 4
       for (int i = 0; i < kUnitVectors; i += 4) {
         const auto both = [&](int j) { return hn::OrderedDemote2To(Fixed16::kShorts, v[j], v[j + 1]); };
         hn::StoreU(hn::OrderedDemote2To(kBytes, both(i), both(i + 2)), kBytes, values + at + i * kLanes);
       }
-      constexpr int kRunVectors = 4 * kRunSteps / kLanes;
+      constexpr int kRunVectors = kGroupSize / kLanes;
 #pragma GCC unroll 4
       for (int i = 0; i < kUnitVectors; i += kRunVectors) {
         Integers sum = v[i];
@@ -56,7 +53,7 @@ struct alignas(64) ByteBlock {
         if constexpr (kShortSums) {
           const Integers starts = hn::ShiftLeft<7>(hn::Neg(by_lane(sum)));
           const Integers joined = hn::TableLookupBytes(starts, hn::Set(kInts, 0x09080100));
-          run_starts[(at + i * kLanes) / (4 * kRunSteps)] = hn::GetLane(joined);
+          run_starts[(at + i * kLanes) / kGroupSize] = hn::GetLane(joined);
         }
       }
     }
@@ -69,14 +66,13 @@ struct alignas(64) ByteBlock {
   }
 
  private:
-  template <int kRunSteps>
-  static HWY_INLINE float step_of(const float* x, int count) {
+  static HWY_INLINE float step_of(const float* x, int count, int run_length) {
     Floats peak = zeros();
     Floats longest = zeros();
-    for (const float* run = x; run < x + count; run += 4 * kRunSteps) {
+    for (const float* run = x; run < x + count; run += kGroupSize) {
       Floats squares = zeros();
 #pragma GCC unroll 8
-      for (int i = 0; i < 4 * kRunSteps; i += kLanes) {
+      for (int i = 0; i < kGroupSize; i += kLanes) {
         const Floats size = hn::Abs(load(run + i));
         // The instruction saturates at the sum of two products, unless two neighbours stay within 128 together.
         peak = hn::Max(peak, kShortSums ? size + exchanged<1>(size) : size);
@@ -85,7 +81,7 @@ struct alignas(64) ByteBlock {
       if constexpr (kShortSums) longest = hn::Max(longest, by_lane(squares));
     }
     constexpr float kRounding = 2.1F;  // The most that rounding adds to the length of 16 values.
-    return std::max(max_of(peak) / 127, std::sqrt(max_of(longest)) / (longest_row_run(kRunSteps) - kRounding));
+    return std::max(max_of(peak) / 127, std::sqrt(max_of(longest)) / (static_cast<float>(run_length) - kRounding));
   }
 };
 
@@ -123,35 +119,30 @@ struct VectorByteTiles {
   using Block = ByteBlock<kBlock>;
   struct Session {};
 
-  template <int Bits, int kRunSteps, int Rows = Bits == 8 ? kRows : kDecodingRows>
+  template <int Bits, int Rows = Bits == 8 ? kRows : kDecodingRows>
   static HWY_INLINE void multiply(int rows, const Block* a, const Pieces& b, int units, Sums c, Pieces& next) {
     if constexpr (Rows > 1) {
-      if (rows < Rows) return multiply<Bits, kRunSteps, Rows - 1>(rows, a, b, units, c, next);
+      if (rows < Rows) return multiply<Bits, Rows - 1>(rows, a, b, units, c, next);
     }
-    tile<Bits, kShortSums ? kRunSteps : kGroupSteps, Rows>(a, b, units, c, next);
+    tile<Bits, Rows>(a, b, units, c, next);
   }
 
  private:
-  static HWY_INLINE Integers add(Integers run, Bytes levels, Integers values) {
-#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
-    if constexpr (kShortSums) {  // Assembly, for the same reason as in Fixed16.
-      Integers product;
-      asm volatile("vpmaddubsw %3, %2, %1\n\tvpaddw %1, %0, %0"
-                   : "+v"(run.raw), "=&v"(product.raw)
-                   : "v"(levels.raw), "v"(values.raw));
-      return run;
-    }
+  static HWY_INLINE void add(Integers values, Bytes w_left, Bytes w_right, Integers& left, Integers& right) {
+#ifdef SIMAK_WITHOUT_VNNI
+    add_pairs(values, w_left, w_right, left, right);
+#else
+    const hn::Repartition<std::conditional_t<kLevelOffset == 0, std::int8_t, std::uint8_t>, FloatTag> levels;
+    left = hn::SumOfMulQuadAccumulate(kInts, hn::BitCast(levels, w_left), hn::BitCast(kBytes, values), left);
+    right = hn::SumOfMulQuadAccumulate(kInts, hn::BitCast(levels, w_right), hn::BitCast(kBytes, values), right);
 #endif
-    using Level = std::conditional_t<kLevelOffset == 0, std::int8_t, std::uint8_t>;
-    return hn::SumOfMulQuadAccumulate(kInts, hn::BitCast(hn::Repartition<Level, FloatTag>(), levels),
-                                      hn::BitCast(kBytes, values), run);
   }
 
   static HWY_INLINE Integers broadcast(const void* word) {
     return hn::BitCast(kInts, Float32::broadcast(static_cast<const Word*>(word)));
   }
 
-  template <int Bits, int kRunSteps, int Rows>
+  template <int Bits, int Rows>
   static HWY_NOINLINE void tile(const Block* a, const Pieces& b, int units, Sums c, Pieces& next) {
     Integers left[Rows];
     Integers right[Rows];
@@ -168,31 +159,24 @@ struct VectorByteTiles {
     for (int group = 0; group < 2 * units; ++group, w += to_next, to_next = unit - to_next) {
       if (group % 2 == 0) fetch(ahead);
       const std::int8_t* x = a->values + group * kGroupSize;
-      const Word* starts = a->run_starts + (kShortSums ? group * (kGroupSteps / kRunSteps) : 0);
+#pragma GCC unroll 12
+      for (int row = 0; row < Rows; ++row) {
+        if constexpr (kShortSums) left[row] = right[row] = broadcast(a[row].run_starts + group);
+      }
 #pragma GCC unroll 8
       for (int step = 0; step < kGroupSteps; ++step) {
-        if (kShortSums && step % kRunSteps == 0) {
-#pragma GCC unroll 12
-          for (int row = 0; row < Rows; ++row) {
-            left[row] = right[row] = broadcast(starts + row * (sizeof *a / sizeof(Word)) + step / kRunSteps);
-          }
-        }
         const Bytes w_left = Codes<Bits>::levels(step, [&](int i) { return load_bytes(w + i * sizeof(Bytes)); });
         const Bytes w_right =
             Codes<Bits>::levels(step, [&](int i) { return load_bytes(w + to_right + i * sizeof(Bytes)); });
 #pragma GCC unroll 12
         for (int row = 0; row < Rows; ++row) {
-          const Integers values = broadcast(x + row * sizeof *a + 4 * step);
-          left[row] = add(left[row], w_left, values);
-          right[row] = add(right[row], w_right, values);
+          add(broadcast(x + row * sizeof *a + 4 * step), w_left, w_right, left[row], right[row]);
         }
-        if (kShortSums && step % kRunSteps == kRunSteps - 1) {
+      }
 #pragma GCC unroll 12
-          for (int row = 0; row < Rows; ++row) {
-            widen<Rows>(left[row], totals[2 * row]);
-            widen<Rows>(right[row], totals[2 * row + 1]);
-          }
-        }
+      for (int row = 0; row < Rows && kShortSums; ++row) {
+        widen<Rows>(left[row], totals[2 * row]);
+        widen<Rows>(right[row], totals[2 * row + 1]);
       }
     }
     next.first = ahead.first;

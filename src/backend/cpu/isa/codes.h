@@ -38,7 +38,7 @@ HWY_INLINE Bytes masked(Bytes v, int mask) { return v & hn::Set(kBytes, static_c
 // Each width has:
 //   kTop          its largest value, in steps
 //   kReach        where that should lie for Gaussian weights, in deviations
-//   kRunSteps     how many steps of its products fit a 16-bit sum (see byte_products.h)
+//   kLongestRun   of its levels in a 16-bit sum (see byte_products.h). The shorter, the finer the other operand
 //   pack          a group's bytes, from floor(2 * value / step) for each weight, within [-256, 255]
 //   levels        a step's levels, where `word(i)` loads word i of the groups
 template <int Bits>
@@ -48,7 +48,7 @@ template <>
 struct Codes<8> {
   static constexpr float kTop = 127.5F;
   static constexpr float kReach = 4;
-  static constexpr int kRunSteps = 4;
+  static constexpr int kLongestRun = 210;
 
   static HWY_INLINE void pack(const std::int32_t* halves, std::int8_t* bytes) {
     for (int i = 0; i < kGroupSize; ++i) bytes[i] = stored_level(halves[i] >> 1);
@@ -65,7 +65,7 @@ template <>
 struct Codes<6> {
   static constexpr float kTop = 126;
   static constexpr float kReach = 3.3F;
-  static constexpr int kRunSteps = 4;
+  static constexpr int kLongestRun = 235;
 
   static HWY_INLINE void pack(const std::int32_t* halves, std::int8_t* bytes) {
     const auto nearest = [&](int i, int low) {
@@ -93,7 +93,7 @@ struct Codes<Bits> {
                                       : std::array{1, 4, 7, 10, 13, 16, 20, 23, 27, 31, 35, 40, 46, 52, 61, 74};
   static constexpr float kTop = Bits == 4 ? 53.5F : 74.5F;
   static constexpr float kReach = Bits == 4 ? 2.73F : 3.26F;
-  static constexpr int kRunSteps = 8;
+  static constexpr int kLongestRun = 163;
 
   static HWY_INLINE void pack(const std::int32_t* halves, std::int8_t* bytes) {
     Word words[5] = {};

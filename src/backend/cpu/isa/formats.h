@@ -1,123 +1,13 @@
 #pragma once
 
-// How the operands of a product are stored, and the micro-kernel that multiplies them. Weights, keys and values all go
-// through it. An operand is a run of 32-bit words, each holding one float32 or two 16-bit values.
+// How the operands of a product are stored: in float32, or in fixed point.
 
 #include <cstring>
 
-#include "backend/cpu/isa/vectors.h"
-#include "backend/cpu/kernels.h"
+#include "backend/cpu/isa/tiles.h"
 
 namespace simak::cpu {
 namespace {
-
-using Word = std::uint32_t;
-
-/// One row of the left operand, for one block of the depth. Its odd size spreads rows over the cache's sets.
-template <class Format>
-struct alignas(64) RowBlock {
-  Word words[Format::kBlock / Format::kPack];
-  float scale;
-};
-
-/// Where the steps of a panel's depth are, in words: step i is at (i / 4) * group + (i % 4) * step.
-struct Strides {
-  std::ptrdiff_t step;
-  std::ptrdiff_t group;
-};
-
-/// The right operand: `words` steps of the depth, each with a word for every column of a panel. It may be in several
-/// parts, of `part_words` steps each. A `Cell` is a word as it is stored.
-template <class Cell>
-struct Columns {
-  const Cell* const* parts;
-  int part_words;
-  int words;
-  Strides strides;
-};
-
-/// Memory to fetch during a product. It is laid out as the right operand, and moves `pace` bytes for each group.
-struct Lookahead {
-  const std::byte* address;
-  int pace;
-};
-
-/// Where a product goes: rows of a panel's width.
-struct Sums {
-  float* data;
-  int stride;
-  bool accumulate;
-};
-
-/// The micro-kernel for vector registers: up to kRows rows by two vectors of columns.
-template <class Format>
-struct VectorTiles {
-  static constexpr int kPanel = 2 * kLanes;
-  static constexpr int kRows = HWY_TARGET <= HWY_AVX3 ? 12 : 6;
-  static constexpr int kTaskRows = 96;
-  static constexpr int kBlock = 256;
-  static constexpr int kPlanes = kStreams;
-  using Cell = Word;
-  struct Session {};
-
-  template <int Rows = kRows, class Row, class Stored>
-  static HWY_INLINE void multiply(int rows, const Row* a, const Columns<Stored>& b, Sums c, Lookahead& next) {
-    if constexpr (Rows > 1) {
-      if (rows < Rows) return multiply<Rows - 1>(rows, a, b, c, next);
-    }
-    tile<Rows>(a, b, c, next);
-  }
-
- private:
-  template <int Rows, class Row, class Stored>
-  static HWY_NOINLINE void tile(const Row* a, const Columns<Stored>& b, Sums c, Lookahead& next) {
-    // Plain arrays, and only unrolled loops over them: anything more, and the compiler keeps them in memory.
-    typename Format::Sum left[Rows];
-    typename Format::Sum right[Rows];
-    typename Format::Sum left_spare[Rows];
-    typename Format::Sum right_spare[Rows];
-#pragma GCC unroll 12
-    for (int row = 0; row < Rows; ++row) {
-      left[row] = Format::zero();
-      right[row] = Format::zero();
-      left_spare[row] = Format::zero();
-      right_spare[row] = Format::zero();
-    }
-    const std::byte* ahead = next.address;
-    const int pace = next.pace;
-    const Strides strides = b.strides;
-    const Word* x = a->words;
-    const Stored* const* part = b.parts;
-    for (int remaining = b.words; remaining > 0; remaining -= b.part_words) {
-      const Stored* w = *part++;
-      for (const Word* end = x + std::min(remaining, b.part_words); x != end;
-           x += 4, w += strides.group, ahead += pace) {
-#pragma GCC unroll 4
-        for (int step = 0; step < 4; ++step) {
-          for (int line = 0; line < kPanel; line += 64 / sizeof(Stored)) {
-            __builtin_prefetch(ahead + (step * strides.step + line) * sizeof(Stored));
-          }
-          const auto w_left = Format::columns(w + step * strides.step);
-          const auto w_right = Format::columns(w + step * strides.step + kLanes);
-#pragma GCC unroll 12
-          for (int row = 0; row < Rows; ++row) {
-            const auto value = Format::broadcast(x + row * (sizeof *a / sizeof(Word)) + step);
-            left[row] = Format::add(value, w_left, left[row], left_spare[row]);
-            right[row] = Format::add(value, w_right, right[row], right_spare[row]);
-          }
-        }
-      }
-    }
-    next.address = ahead;
-#pragma GCC unroll 12
-    for (int row = 0; row < Rows; ++row) {
-      float* sums = c.data + row * c.stride;
-      const auto before = [&](int at) { return c.accumulate ? load(sums + at) : zeros(); };
-      store(Format::result(left[row], left_spare[row], a[row].scale, before(0)), sums);
-      store(Format::result(right[row], right_spare[row], a[row].scale, before(kLanes)), sums + kLanes);
-    }
-  }
-};
 
 struct Float32 : VectorTiles<Float32> {
   static constexpr int kPack = 1;
@@ -129,13 +19,16 @@ struct Float32 : VectorTiles<Float32> {
 
   using Sum = Floats;
   static HWY_INLINE Sum zero() { return zeros(); }
-  static HWY_INLINE Sum add(Floats a, Floats b, Sum sum, Sum& /*spare*/) { return hn::MulAdd(a, b, sum); }
-  static HWY_INLINE Floats result(Sum sum, Sum /*spare*/, float /*scale*/, Floats before) { return before + sum; }
+  static HWY_INLINE void add(Floats x, Floats w_left, Floats w_right, Sum& left, Sum& right) {
+    left = hn::MulAdd(x, w_left, left);
+    right = hn::MulAdd(x, w_right, right);
+  }
+  static HWY_INLINE Floats result(Sum sum, float /*scale*/, Floats before) { return before + sum; }
 
-  /// Writes the words for two vectors of values.
-  static HWY_INLINE void narrow(Floats low, Floats high, Word* words) {
-    store(low, reinterpret_cast<float*>(words));
-    store(high, reinterpret_cast<float*>(words) + kLanes);
+  /// Writes the words for two vectors of values times `factor`.
+  static HWY_INLINE void narrow(Floats low, Floats high, Floats factor, Word* words) {
+    store(low * factor, reinterpret_cast<float*>(words));
+    store(high * factor, reinterpret_cast<float*>(words) + kLanes);
   }
   static HWY_INLINE Floats widen(const Word* words) { return columns(words); }
 };
@@ -163,27 +56,30 @@ struct Fixed16 : VectorTiles<Fixed16> {
   }
   static HWY_INLINE Shorts broadcast(const Word* word) { return hn::BitCast(kShorts, Float32::broadcast(word)); }
 
+#ifdef SIMAK_WITHOUT_VNNI
   using Sum = Integers;
   static HWY_INLINE Sum zero() { return hn::Zero(kInts); }
-  /// Only Arm's instructions use the spare sum.
-  static HWY_INLINE Sum add(Shorts a, Shorts b, Sum sum, [[maybe_unused]] Sum& spare) {
-#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
-    // The tile needs nearly every register. Given intrinsics, g++ moves the sums about and spills some.
-    Integers product;
-    asm volatile("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
-                 : "+v"(sum.raw), "=&v"(product.raw)
-                 : "v"(a.raw), "v"(b.raw));
-    return sum;
-#else
-    return hn::ReorderWidenMulAccumulate(kInts, a, b, sum, spare);
-#endif
+  static HWY_INLINE void add(Shorts x, Shorts w_left, Shorts w_right, Sum& left, Sum& right) {
+    add_pairs(x, w_left, w_right, left, right);
   }
-  static HWY_INLINE Floats result(Sum sum, Sum spare, float scale, Floats before) {
-    return hn::MulAdd(hn::ConvertTo(kFloats, hn::RearrangeToOddPlusEven(sum, spare)), splat(scale), before);
+  static HWY_INLINE Integers whole(Sum sum) { return sum; }
+#else
+  struct Sum {
+    Integers main, spare;  // Only Arm's instructions use the spare one.
+  };
+  static HWY_INLINE Sum zero() { return {hn::Zero(kInts), hn::Zero(kInts)}; }
+  static HWY_INLINE void add(Shorts x, Shorts w_left, Shorts w_right, Sum& left, Sum& right) {
+    left.main = hn::ReorderWidenMulAccumulate(kInts, x, w_left, left.main, left.spare);
+    right.main = hn::ReorderWidenMulAccumulate(kInts, x, w_right, right.main, right.spare);
+  }
+  static HWY_INLINE Integers whole(Sum sum) { return hn::RearrangeToOddPlusEven(sum.main, sum.spare); }
+#endif
+  static HWY_INLINE Floats result(Sum sum, float scale, Floats before) {
+    return hn::MulAdd(hn::ConvertTo(kFloats, whole(sum)), splat(scale), before);
   }
 
-  static HWY_INLINE void narrow(Floats low, Floats high, Word* words) {
-    hn::StoreU(hn::OrderedDemote2To(kShorts, nearest(low), nearest(high)), kShorts,
+  static HWY_INLINE void narrow(Floats low, Floats high, Floats factor, Word* words) {
+    hn::StoreU(hn::OrderedDemote2To(kShorts, nearest(low, factor), nearest(high, factor)), kShorts,
                reinterpret_cast<std::int16_t*>(words));
   }
   static HWY_INLINE Floats widen(const Word* words) {
@@ -219,13 +115,13 @@ template <class Format>
 HWY_INLINE void narrow_all(const float* x, int count, float factor, Word* words) {
   int i = 0;
   for (; i + 2 * kLanes <= count; i += 2 * kLanes) {
-    Format::narrow(load(x + i) * splat(factor), load(x + i + kLanes) * splat(factor), words + i / Format::kPack);
+    Format::narrow(load(x + i), load(x + i + kLanes), splat(factor), words + i / Format::kPack);
   }
   const auto tail = [&](int at) {
-    return at < count ? FirstLanes{static_cast<std::size_t>(count - at)}.get(x + at) * splat(factor) : zeros();
+    return at < count ? FirstLanes{static_cast<std::size_t>(count - at)}.get(x + at) : zeros();
   };
   for (; i < round_up(count, Format::kStep); i += 2 * kLanes) {
-    Format::narrow(tail(i), tail(i + kLanes), words + i / Format::kPack);
+    Format::narrow(tail(i), tail(i + kLanes), splat(factor), words + i / Format::kPack);
   }
 }
 
@@ -235,15 +131,18 @@ HWY_INLINE float step_for(float squares) {
   return (std::sqrt(squares) + 1e-18F) * (1 / Format::kLength);  // The addend covers squares that underflowed.
 }
 
-/// Makes one block of a left operand from `count` values times `factor`.
+/// What a block's values are divided by.
 template <class Format>
-HWY_INLINE void encode_block(const float* x, int count, float factor, RowBlock<Format>& block) {
-  if constexpr (Format::kScaled) {
-    const float step = step_for<Format>(sum_of_squares(x, count));
-    block.scale = step * factor;
-    factor = 1 / step;
-  }
-  narrow_all<Format>(x, count, factor, block.words);
+HWY_INLINE float step_of([[maybe_unused]] const float* x, [[maybe_unused]] int count) {
+  if constexpr (Format::kScaled) return step_for<Format>(sum_of_squares(x, count));
+  return 1;
+}
+
+/// Makes one block of a left operand from `count` values times `factor`, given their step.
+template <class Format>
+HWY_INLINE void encode_block(const float* x, int count, float step, float factor, RowBlock<Format>& block) {
+  block.scale = step * factor;
+  narrow_all<Format>(x, count, Format::kScaled ? 1 / step : factor, block.words);
 }
 
 template <class Format>
@@ -266,27 +165,23 @@ struct Column {
   [[nodiscard]] Cell* block(int index) const { return first + index * (kBlockWords / 4) * strides.group; }
   [[nodiscard]] int words(int block) const { return words_of<Format>(block_depth<Format>(depth, block)); }
 
-  /// Returns the column's scale.
-  HWY_INLINE float pack(const float* values) const {
-    const int blocks = ceil_div(depth, Format::kBlock);
-    float scale = 1;
-    if constexpr (kInBytes<Format>) {
-      scale = (peak_of(values, depth) + 1e-18F) * (1 / Format::kValuePeak);
-    } else if constexpr (Format::kScaled) {
-      float longest = 0;
-      for (int b = 0; b < blocks && !std::isnan(longest); ++b) {
-        longest = std::max(sum_of_squares(values + b * Format::kBlock, block_depth<Format>(depth, b)), longest);
-      }
-      scale = step_for<Format>(longest);
+  [[nodiscard]] static HWY_INLINE float scale_for(const float* values, int depth) {
+    if constexpr (kInBytes<Format>) return (peak_of(values, depth) + 1e-18F) * (1 / Format::kValuePeak);
+    float scale = 0;
+    for (int b = 0; b * Format::kBlock < depth && !std::isnan(scale); ++b) {
+      scale = std::max(step_of<Format>(values + b * Format::kBlock, block_depth<Format>(depth, b)), scale);
     }
-    for (int b = 0; b < blocks; ++b) {
+    return scale;
+  }
+
+  HWY_INLINE void pack(const float* values, float scale) const {
+    for (int b = 0; b * Format::kBlock < depth; ++b) {
       alignas(64) Word dense[kBlockWords];
       narrow_all<Format>(values + b * Format::kBlock, block_depth<Format>(depth, b), 1 / scale, dense);
       for_words(b, [&](int i, Cell& cell) {
         cell = kInBytes<Format> ? (dense[i] & 0xFF) | (dense[i] >> 16 << 8) : dense[i];
       });
     }
-    return scale;
   }
 
   /// y = residual + scale * the column's words

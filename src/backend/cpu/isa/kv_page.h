@@ -45,27 +45,28 @@ struct KvPage {
     std::memmove(to + whole, x + whole, sizeof(float) * (count - whole));
   }
 
-  static void store_kv(float* key, const float* value, Heads heads, std::byte* page, int slot) {
-    const int dim = heads.dim;
-    if (Format::kScaled && slot == 0) std::memset(page + scales_at(dim), 0, kScaleBytes);
-    if constexpr (kInBytes<Format>) rotate_head(key, dim, key);
-    [[maybe_unused]] const float key_scale = key_column(page, dim, slot).pack(key);
-
-    float factor = 1;
-    if constexpr (Format::kScaled) {
-      const float step = (peak_of(value, heads.value_dim) + 1e-18F) * (1 / Format::kValuePeak);
-      reinterpret_cast<float*>(page)[slot] = key_scale;
-      reinterpret_cast<float*>(page + scales_at(dim))[slot] = step;
-      factor = 1 / step;
+  /// A scale ends a long chain of steps. Finding all rows' first lets the processor overlap them.
+  static void store_kv(Tensor keys, Tensor values, std::byte* page, const std::int32_t* slots) {
+    const int dim = keys.columns;
+    float key_steps[kPageTokens];
+    float value_steps[kPageTokens];
+    for (int row = 0; row < keys.rows; ++row) {
+      if constexpr (kInBytes<Format>) rotate_head(keys.row(row), dim, keys.row(row));
+      key_steps[row] = Column<Format>::scale_for(keys.row(row), dim);
+      value_steps[row] = 1;
+      if constexpr (Format::kScaled) {
+        value_steps[row] = (peak_of(values.row(row), values.columns) + 1e-18F) * (1 / Format::kValuePeak);
+      }
     }
-    for (int panel = 0; panel * kPanel < heads.value_dim; ++panel) {
-      alignas(64) Word words[kPanel + Format::kStep] = {};
-      narrow_all<Format>(value + panel * kPanel, std::min(kPanel, heads.value_dim - panel * kPanel), factor, words);
-      Cell* to = reinterpret_cast<Cell*>(page + values_at(dim, panel)) + slot / Format::kPack * kPanel;
-      // A product reads slots up to the next multiple of the step.
-      if (!Format::kScaled && slot % Format::kStep == 0)
-        std::memset(to, 0, sizeof(Word) * kPanel * Format::kStep / Format::kPack);
-      place(words, to, slot);
+    for (int row = 0; row < keys.rows; ++row) {
+      const int slot = slots[row] % kPageTokens;
+      if constexpr (Format::kScaled) {
+        if (slot == 0) std::memset(page + scales_at(dim), 0, kScaleBytes);
+        reinterpret_cast<float*>(page)[slot] = key_steps[row];
+        reinterpret_cast<float*>(page + scales_at(dim))[slot] = value_steps[row];
+      }
+      key_column(page, dim, slot).pack(keys.row(row), key_steps[row]);
+      store_value(values.row(row), values.columns, 1 / value_steps[row], page + values_at(dim, 0), slot);
     }
   }
 
@@ -84,6 +85,19 @@ struct KvPage {
   }
 
  private:
+  static HWY_INLINE void store_value(const float* value, int count, float factor, std::byte* panel, int slot) {
+    for (int i = 0; i < count; i += kPanel, panel += kValuePanelBytes) {
+      alignas(64) Word words[kPanel + Format::kStep] = {};
+      narrow_all<Format>(value + i, std::min(kPanel, count - i), factor, words);
+      Cell* to = reinterpret_cast<Cell*>(panel) + slot / Format::kPack * kPanel;
+      // A product reads slots up to the next multiple of the step.
+      if (!Format::kScaled && slot % Format::kStep == 0) {
+        std::memset(to, 0, sizeof(Word) * kPanel * Format::kStep / Format::kPack);
+      }
+      place(words, to, slot);
+    }
+  }
+
   /// Puts a panel's worth of one value into its half of each word: two adjacent keys share the words.
   static HWY_INLINE void place(const Word* words, Cell* to, [[maybe_unused]] int slot) {
     if constexpr (Format::kPack == 1) {

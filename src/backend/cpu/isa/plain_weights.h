@@ -19,14 +19,17 @@ struct PlainWeights : Format {
     return sizeof(Word) * (scale_count(panels, kPanel) + Format::kPlanes * plane_words(depth, panels));
   }
   static void pack_column(const float* values, WeightView weight, int column, float* /*scratch*/) {
-    scales_of(weight)[column] = column_at(weight, column).pack(values);
+    const float scale = scales_of(weight)[column] = Column<Format>::scale_for(values, weight.depth);
+    column_at(weight, column).pack(values, scale);
   }
   static void unpack_column(WeightView weight, int column, float scale, const float* residual, float* y) {
     column_at(weight, column).unpack(scales_of(weight)[column] * scale, residual, y);
   }
 
   static HWY_INLINE float encode(const float* x, WeightView weight, int block, Block& to) {
-    encode_block(x + block * Format::kBlock, block_depth<Format>(weight.depth, block), 1, to);
+    const int count = block_depth<Format>(weight.depth, block);
+    x += block * Format::kBlock;
+    encode_block(x, count, step_of<Format>(x, count), 1, to);
     return 0;
   }
 

@@ -74,7 +74,7 @@ struct QuantizedWeights : Tiles {
     x += first;
     alignas(64) float values[kBlock];
     rotate_spans(count, values, [=](int i, auto lanes) { return lanes.get(x + i) * lanes.get(factor + i); });
-    to.template encode<Code::kRunSteps>(values, padded(count));
+    to.encode(values, padded(count), Code::kLongestRun);
     return total(
         count, [=](Floats sum, int i, auto lanes) { return hn::MulAdd(lanes.get(x + i), lanes.get(means + i), sum); });
   }
@@ -88,8 +88,7 @@ struct QuantizedWeights : Tiles {
     for (Block& row : rows) std::memcpy(row.values, levels, kBlock);
     for (int i = 0; i < repeats; ++i) {
       Pieces idle{levels, 0, 0};
-      Tiles::template multiply<8, Code::kRunSteps>(kRows, rows, dense(levels), kBlockUnits, {sums, kPanel, false},
-                                                   idle);
+      Tiles::template multiply<8>(kRows, rows, dense(levels), kBlockUnits, {sums, kPanel, false}, idle);
       asm volatile("" : : "r"(sums) : "memory");
     }
     return 2.0 * repeats * kRows * kPanel * kBlock;
@@ -128,14 +127,13 @@ struct QuantizedWeights : Tiles {
       if constexpr (Bits < 8) {
         if constexpr (Tiles::kDecodingRows > 0) {
           if (rows_ <= Tiles::kDecodingRows) {
-            return Tiles::template multiply<Bits, Code::kRunSteps>(rows_, rows, pieces, units, sums, ahead);
+            return Tiles::template multiply<Bits>(rows_, rows, pieces, units, sums, ahead);
           }
         }
         pieces = expand(pieces, units, levels);
       }
       for (int row = 0; row < rows_; row += kRows, sums.data += kRows * sums.stride) {
-        Tiles::template multiply<8, Code::kRunSteps>(std::min(+kRows, rows_ - row), rows + row, pieces, units, sums,
-                                                     ahead);
+        Tiles::template multiply<8>(std::min(+kRows, rows_ - row), rows + row, pieces, units, sums, ahead);
       }
     }
 
@@ -259,18 +257,16 @@ struct QuantizedWeights : Tiles {
 
       alignas(64) float levels[kGroupSize];
       decode(group, levels);
-      for (int run = 0; run < kGroupSize; run += 4 * Code::kRunSteps) {
-        Floats length = zeros();
-        for (int i = run; i < run + 4 * Code::kRunSteps; i += kLanes) {
-          const Floats value = load(levels + i) + splat(0.5F);
-          products = hn::MulAdd(value, load(values + at + i), products);
-          squares = hn::MulAdd(value, value, squares);
-          length = hn::MulAdd(load(levels + i), load(levels + i), length);
-        }
-        if constexpr (kShortSums) longest = hn::Max(longest, by_lane(length));
+      Floats length = zeros();
+      for (int i = 0; i < kGroupSize; i += kLanes) {
+        const Floats value = load(levels + i) + splat(0.5F);
+        products = hn::MulAdd(value, load(values + at + i), products);
+        squares = hn::MulAdd(value, value, squares);
+        length = hn::MulAdd(load(levels + i), load(levels + i), length);
       }
+      if constexpr (kShortSums) longest = hn::Max(longest, by_lane(length));
     }
-    return {sum_of(products) / sum_of(squares), std::sqrt(max_of(longest)) / longest_weight_run(Code::kRunSteps)};
+    return {sum_of(products) / sum_of(squares), std::sqrt(max_of(longest)) / Code::kLongestRun};
   }
 
   /// Decodes a block once for all the row tiles.

@@ -33,10 +33,10 @@ HWY_INLINE void store(Floats value, float* to) { hn::StoreU(value, kFloats, to);
 HWY_INLINE float sum_of(Floats value) { return hn::ReduceSum(kFloats, value); }
 HWY_INLINE float max_of(Floats value) { return hn::ReduceMax(kFloats, value); }
 
-/// Adding 1.5 * 2^23 rounds a value and leaves it in the low bits, with none of a conversion's range checks.
-HWY_INLINE Integers nearest(Floats x) {
+/// Adding 1.5 * 2^23 rounds a product and leaves it in the low bits, with none of a conversion's range checks.
+HWY_INLINE Integers nearest(Floats x, Floats factor) {
   const Floats shifter = splat(0x1.8p23F);
-  return hn::BitCast(kInts, x + shifter) - hn::BitCast(kInts, shifter);
+  return hn::BitCast(kInts, hn::MulAdd(x, factor, shifter)) - hn::BitCast(kInts, shifter);
 }
 
 struct AllLanes {
@@ -110,17 +110,23 @@ HWY_INLINE Floats polynomial(Floats x, float constant, Rest... higher) {
   }
 }
 
-/// 2^x for |x| <= 125, to 2e-7 of its value. The coefficients are a minimax fit on [-1/2, 1/2].
+/// 2^x for |x| <= 125, to 2e-7 of its value, or if kRough to 1e-4. The coefficients are minimax fits on [-1/2, 1/2].
+template <bool kRough = false>
 HWY_INLINE Floats exp2_in_range(Floats x) {
   const Floats shifter = splat(0x1.8p23F);  // Adding it leaves round(x) in the low bits.
   const Floats shifted = x + shifter;
-  const Floats fraction = polynomial(x - (shifted - shifter), 1.0F, 0.693146978F, 0.24022242F, 0.0555073376F,
-                                     0.00967151798F, 0.00132647423F);
+  const Floats rest = x - (shifted - shifter);
+  const Floats fraction =
+      kRough ? polynomial(rest, 1.0F, 0.693282928F, 0.242210960F, 0.0550089291F)
+             : polynomial(rest, 1.0F, 0.693146978F, 0.24022242F, 0.0555073376F, 0.00967151798F, 0.00132647423F);
   return hn::BitCast(kFloats, hn::BitCast(kInts, fraction) + hn::ShiftLeft<23>(hn::BitCast(kInts, shifted)));
 }
 
 /// 2^x for x <= 0. What is too small to matter in a sum with 1 becomes zero, which keeps slow denormals away.
-HWY_INLINE Floats softmax_weight(Floats x) { return hn::IfThenZeroElse(x < splat(-40), exp2_in_range(x)); }
+template <bool kRough = false>
+HWY_INLINE Floats softmax_weight(Floats x) {
+  return hn::IfThenZeroElse(x < splat(-40), exp2_in_range<kRough>(x));
+}
 
 /// numerator / (1 + 2^exponent)
 HWY_INLINE Floats logistic(Floats numerator, Floats exponent) {
