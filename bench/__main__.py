@@ -18,7 +18,10 @@ from bench.worker import Json, WorkerError, Workers
 
 RESULTS = ROOT / "bench/results.json"
 CHART = ROOT / "docs/images/scoreboard.svg"
-PAGES = {"docs/performance.md": ("speed/", "accuracy/", "serve/", "limit/"), "docs/attention.md": ("mechanism/",)}
+PAGES = {
+    "docs/performance.md": ("speed/", "accuracy/", "serve/", "limit/", "scaling/"),
+    "docs/attention.md": ("mechanism/",),
+}
 ROUNDS = 5
 
 

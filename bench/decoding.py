@@ -1,5 +1,6 @@
 """The races of decoder-only models. With `quick`, sizes are only enough to show that a row runs."""
 
+import os
 from collections import Counter
 from dataclasses import replace
 from functools import cache
@@ -44,7 +45,7 @@ def decoder_request(model: str, sequences: int, length: int, steps: int, context
 def against_products(precision: str, amx_goal: bool) -> tuple[list[Contender], Json]:
     """The peers and the goals of a row that arithmetic bounds."""
     amx_goal = amx_goal and precision != "bf16"
-    if "amx_int8" in FEATURES:
+    if "amx_int8" in FEATURES and os.environ.get("SIMAK_ISA", "amx") == "amx":
         return rivals.decoders(precision, WITH_AMX if amx_goal else None), GOALS
     return rivals.decoders(precision, SAME_ISA), GOALS | ({"with AMX": WITH_AMX} if amx_goal else {})
 

@@ -13,6 +13,7 @@ HEADINGS = {
     "accuracy": "Accuracy",
     "serve": "Serving",
     "limit": "Memory and growth",
+    "scaling": "Towards 64 threads",
     "mechanism": "Each against doing without it",
 }
 

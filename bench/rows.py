@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import product
 
-from bench import accuracy, decoding, limits, mechanisms, python_api, serving, workloads
+from bench import accuracy, decoding, limits, mechanisms, python_api, scaling, serving, workloads
 from bench.models import BART, DECODERS, FLAN, MINILM, MPNET, RERANKER, SMOL, T5
 from bench.race import Race, Session, run_race
 from bench.rivals import PRECISIONS
@@ -90,6 +90,20 @@ def accuracy_rows() -> Iterator[Row]:
             yield checks(f"accuracy/{name}-{precision}", partial(measure, model, precision))
 
 
+def scaling_rows() -> Iterator[Row]:
+    model = DECODERS["1b"]
+    for name, make in {
+        "prefill-1b": partial(decoding.prefill, 512, model),
+        "decode-1-1b": partial(decoding.decode, 1, model),
+        "decode-16-1b": partial(decoding.decode, 16, model),
+        "decode-1-135m": partial(decoding.decode, 1, SMOL),
+        "decode-64-135m": partial(decoding.decode, 64, SMOL),
+        "embed": partial(workloads.encode, "embed-mixed"),
+        "translate": partial(workloads.generate, T5, 32, 4),
+    }.items():
+        yield checks(f"scaling/{name}", partial(scaling.serial_share, partial(make, "int8")))
+
+
 def all_rows() -> Iterator[Row]:
     yield from decoder_rows()
     yield from other_speed_rows()
@@ -105,6 +119,7 @@ def all_rows() -> Iterator[Row]:
     yield checks("limit/memory-attention", limits.attention_memory)
     yield checks("limit/many-lines", limits.many_lines)
     yield checks("limit/python", python_api.overhead)
+    yield from scaling_rows()
     yield race("mechanism/kv-cache", mechanisms.kv_cache)
     yield race("mechanism/tiling", mechanisms.tiling)
     yield checks("mechanism/tiling-memory", mechanisms.tiling_memory)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <nlohmann/json.hpp>
 
 #include "backend/cpu/kernels.h"
@@ -31,5 +32,8 @@ Json time_attention(const Json& request);
 Json time_clients(Engine& engine, const Json& request);
 /// What a running stream gets while a long prompt is read.
 Json time_stall(Engine& engine, const Json& request);
+
+/// The share of `work` that is serial, the share in ops with fewer pieces than threads, and the most that they gain.
+Json record_scaling(const std::function<void()>& work);
 
 }  // namespace simak::bench

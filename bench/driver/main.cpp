@@ -157,7 +157,9 @@ Json reply_to(const Json& request, Engines& engines) {
   if (task == "about") return {{"about", fmt::format("simak {} on {}", version(), kernels().isa)}};
   if (task == "attention") return time_attention(request);
   if (task == "tokenize") return time_tokenizer(request);
-  return time_engine(engines[request], task, request);
+  Engine& engine = engines[request];
+  if (request.value("record scaling", false)) return record_scaling([&] { time_engine(engine, task, request); });
+  return time_engine(engine, task, request);
 }
 
 }  // namespace

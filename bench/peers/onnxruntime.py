@@ -10,9 +10,11 @@ import onnxruntime
 import onnxruntime_genai as genai
 
 from bench.conversions import converted
-from bench.peers import divergence, loaded, serve, time_steps, versions
+from bench.peers import batches, divergence, loaded, serve, time_steps, versions
 from bench.peers.encoders import streams_for, time_encoder
 from bench.worker import Json
+
+MOST_SEQUENCES = 32  # GenAI refuses a larger batch.
 
 
 def load_encoder(file: str, threads: int) -> Any:
@@ -51,7 +53,12 @@ def generator_after(model: Any, prompt: tuple[int, ...], length: int) -> Any:
 
 
 def decoder(request: Json) -> Json:
-    model, prompts = model_for(request), np.array(request["prompts"], np.int32)
+    replies = [decode_batch(request, np.array(part, np.int32)) for part in batches(request["prompts"], MOST_SEQUENCES)]
+    return replies[0] | {"seconds": sum(reply["seconds"] for reply in replies)}
+
+
+def decode_batch(request: Json, prompts: Any) -> Json:
+    model = model_for(request)
     length = prompts.shape[1] + request["steps"] + 1
     if "reuse" in request:
         generator = generator_after(model, tuple(prompts[0]), length)

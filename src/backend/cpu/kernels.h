@@ -75,7 +75,7 @@ struct AttentionTask {
 /// What depends on how a weight is stored.
 struct WeightFormat {
   int panel_columns;
-  int task_rows;  ///< As many as keep a task's part of x in the second-level cache.
+  int task_rows;  ///< As many as keep a task's part of x in the second-level cache. An eighth is still whole tiles.
   std::size_t (*bytes)(int depth, int panels);
   /// Only a quantised format has this. Before packing, it is told each input's mean weight, and the spread about that.
   /// A spread of zero marks one of the `exact_inputs`.

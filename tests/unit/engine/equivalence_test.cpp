@@ -1,5 +1,7 @@
 #include <gtest/gtest.h>
 
+#include <thread>
+
 #include "backend/cpu/cpu_backend.h"
 #include "models/registry.h"
 #include "unit/engine/requests.h"
@@ -133,10 +135,12 @@ void compare(const std::filesystem::path& folder, Precision precision) {
     }
   }
 
-  const auto two = cpu::make_backend(cpu::best_kernels(""), precision, 2);
-  const auto same_model = load_model(folder, *two, options);
-  Scheduler threaded(*same_model, *two, {});
-  expect_the_same(threaded, "on two threads");
+  for (const int threads : {2, static_cast<int>(std::thread::hardware_concurrency()) + 9}) {
+    const auto shared = cpu::make_backend(cpu::best_kernels(""), precision, threads);
+    const auto same_model = load_model(folder, *shared, options);
+    Scheduler threaded(*same_model, *shared, {});
+    expect_the_same(threaded, threads == 2 ? "on two threads" : "on more threads than cores");
+  }
   if (!decodes) return;
 
   // What is looked up in random text is mostly wrong, and the model is right about itself.
