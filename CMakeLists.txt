@@ -38,6 +38,7 @@ find_library(RHASH_LIBRARY rhash REQUIRED)
 find_path(RHASH_INCLUDE_DIR rhash.h REQUIRED)
 find_path(CURL_INCLUDE_DIR curl/curl.h REQUIRED)  # Headers only: a download loads the system's libcurl.
 find_path(HTTPLIB_INCLUDE_DIR httplib.h REQUIRED)  # Its CMake package would bring OpenSSL and zstd.
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)  # Headers only.
 
 include(cmake/unity.cmake)
 
@@ -71,7 +72,11 @@ simak_layer(engine simak_backend simak_cache simak_models simak_search)
 simak_layer(viewer simak_base)
 simak_layer(tasks simak_engine simak_hub simak_text simak_viewer)
 target_include_directories(simak_hub SYSTEM PRIVATE ${CURL_INCLUDE_DIR} ${RHASH_INCLUDE_DIR})
-target_compile_definitions(simak_checkpoint PRIVATE SIMAK_VERSION="${PROJECT_VERSION}")
+target_include_directories(simak_checkpoint SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
+target_compile_definitions(simak_checkpoint PRIVATE SIMAK_VERSION="${PROJECT_VERSION}" XXH_INLINE_ALL XXH_PREFETCH_DIST=2048)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set_source_files_properties(src/checkpoint/wide_checksum.cpp PROPERTIES COMPILE_OPTIONS -mavx2)
+endif()
 target_compile_definitions(simak_tasks PRIVATE SIMAK_VERSION="${PROJECT_VERSION}")
 include(cmake/kernels.cmake)
 include(cmake/cuda.cmake)

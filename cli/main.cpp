@@ -47,7 +47,7 @@ constexpr auto kCommands = std::to_array<Command>({
     {"serve", run_serve, "Serve models over an OpenAI-compatible HTTP API",
      "HuggingFaceTB/SmolLM2-135M-Instruct sentence-transformers/all-MiniLM-L6-v2"},
     {"pull", run_pull, "Download a model or bring it up to date, and print its folder", "google/flan-t5-small"},
-    {"cache", run_cache, "List the quantised weights that are kept on disk, or remove them", "--clear"},
+    {"cache", run_cache, "List the packed weights that are kept on disk, or remove them", "--clear"},
     {"bench", run_bench, "Measure a model's speed, beside this machine's limits", "openai-community/gpt2"},
 });
 

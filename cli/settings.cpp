@@ -73,7 +73,7 @@ void add_engine(Arguments& arguments, Settings& settings) {
   add_precision(arguments, engine.precision);
   arguments.choice<bool>("--kv-precision", engine.kv_int8, {{"auto", false}, {"int8", true}},
                          "Of the KV cache (default: auto, which is 16 bits unless the precision is f32)");
-  arguments.flag("--no-weight-cache", engine.cache_weights, "Neither read nor write the cache of quantised weights",
+  arguments.flag("--no-weight-cache", engine.cache_weights, "Neither read nor write the cache of packed weights",
                  false);
   arguments.choice<DeviceKind>("--device", engine.device, {{"cpu", DeviceKind::cpu}, {"cuda", DeviceKind::cuda}},
                                "Where the model runs (default: cpu)");

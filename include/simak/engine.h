@@ -82,7 +82,7 @@ Inspection inspect(const std::string& model, const InspectRequest& request = {},
 /// Brings the cached copy of a model up to date, and returns its folder.
 std::filesystem::path pull(const std::string& model, const DownloadProgress& on_download = {});
 
-/// The quantised weights that are kept on disk, those that were used last first.
+/// The packed weights that are kept on disk, those that were used last first.
 std::vector<CachedWeights> cached_weights();
 void clear_cached_weights();
 

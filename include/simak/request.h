@@ -32,9 +32,9 @@ enum class DeviceKind { cpu, cuda };
 /// Called as a file arrives, with the bytes that are there and the file's size.
 using DownloadProgress = std::function<void(std::string_view file, std::uint64_t done, std::uint64_t total)>;
 
-/// Stretches rotary positions, in place of any scaling in config.json.
+/// Stretches rotary positions, in a model whose config.json has no scaling of its own.
 struct RopeScaling {
-  std::string type;  ///< A `rope_type` of `transformers`, such as "linear", "dynamic" or "yarn".
+  std::string type;  ///< A `rope_type` of `transformers`: "linear", "dynamic" or "yarn".
   double factor = 1;
 };
 
@@ -47,7 +47,7 @@ struct Options {
   int step_tokens = 512;     ///< Tokens in one forward pass. Longer prompts go in chunks.
   bool reuse_prefixes = true;
   bool kv_int8 = false;              ///< Keep keys and values in 8 bits.
-  bool cache_weights = true;         ///< Keep quantised weights on disk, so that the next start only maps them.
+  bool cache_weights = true;         ///< Keep packed weights on disk, so that the next start only maps them.
   std::optional<std::string> draft;  ///< A smaller model with the same tokenizer, which proposes tokens.
   std::optional<int> context;        ///< The most tokens in a sequence, in place of the length that the model states.
   std::optional<RopeScaling> rope_scaling;

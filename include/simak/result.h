@@ -96,7 +96,7 @@ struct Comparison {
   Usage usage;
 };
 
-/// An entry of the cache of quantised weights. A damaged one has only a file and a size.
+/// An entry of the cache of packed weights. A damaged one has only a file and a size.
 struct CachedWeights {
   std::string model;  ///< Its folder.
   std::string precision;

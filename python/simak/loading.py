@@ -49,7 +49,7 @@ def pull(model: Path, *, progress: bool | None = None) -> pathlib.Path:
 
 
 def cached_weights() -> list[CachedWeights]:
-    """The quantised weights that are kept on disk, those that were used last first."""
+    """The packed weights that are kept on disk, those that were used last first."""
     return _core.cached_weights()
 
 

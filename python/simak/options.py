@@ -29,7 +29,7 @@ class LoadOptions(TypedDict, total=False):
     kv_int8: bool | None  # Keep keys and values in 8 bits.
     step_tokens: int | None  # Tokens in one forward pass.
     reuse_prefixes: bool | None
-    cache_weights: bool | None  # Keep quantised weights on disk.
+    cache_weights: bool | None  # Keep packed weights on disk.
     draft: Path | None  # A smaller model with the same tokenizer, which proposes tokens.
     context: int | None  # The most tokens in a sequence.
     rope_scaling: tuple[Literal["linear", "dynamic", "yarn"], float] | None

@@ -337,7 +337,7 @@ class Inspection:
 
 @dataclass(slots=True)
 class CachedWeights:
-    """An entry of the cache of quantised weights. A damaged one has only a file and a size."""
+    """An entry of the cache of packed weights. A damaged one has only a file and a size."""
 
     model: str
     precision: str

@@ -46,7 +46,10 @@ std::string read_file(const std::filesystem::path& path) {
   if (file.size() > kMaxBytes) {
     fail(ErrorCode::bad_checkpoint, "{} has {} bytes, and the limit is {}", path.string(), file.size(), kMaxBytes);
   }
-  std::string bytes(file.size(), '\0');
+  constexpr std::size_t kSpare = 64;  // simdjson copies a text that has no room after it.
+  std::string bytes;
+  bytes.reserve(file.size() + kSpare);
+  bytes.resize(file.size());
   file.read(0, std::as_writable_bytes(std::span(bytes)));
   return bytes;
 }

@@ -74,6 +74,8 @@ std::uint64_t available_memory(const fs::path& root) {
     limit(number_in(folder / "memory.max"), folder, "anon");
     limit(number_in(folder / "memory.limit_in_bytes"), folder, "total_rss");
   }
+  // Except for the files that this process has mapped: they may be its weights.
+  bytes -= number_after(root / "proc/self/status", "RssFile:").value_or(0) * 1024;
   return std::max<std::int64_t>(bytes, 0);
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
@@ -22,22 +23,39 @@ constexpr bool kChecksBounds = true;
 constexpr bool kChecksBounds = false;
 #endif
 
+[[noreturn]] void fail_allocation(std::size_t bytes) {
+  fail(ErrorCode::overloaded, "out of memory: {} more bytes were needed", bytes);
+}
+
+/// The system clears each page for the thread that first touches it.
+Memory allocate_zeros(std::size_t bytes) {
+  std::size_t room = bytes + kHugePage;
+  void* start = mmap(nullptr, room, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (start == MAP_FAILED) fail_allocation(bytes);
+  const Memory all(static_cast<std::byte*>(start), [room](std::byte* freed) { munmap(freed, room); });
+  madvise(std::align(kHugePage, bytes, start, room), bytes, MADV_HUGEPAGE);
+  return {all, static_cast<std::byte*>(start)};
+}
+
 }  // namespace
 
 Memory allocate_memory(std::size_t bytes) {
   const bool huge = bytes >= kHugePage;
   void* memory = nullptr;
-  if (posix_memalign(&memory, huge ? kHugePage : kCacheLine, bytes) != 0) {
-    fail(ErrorCode::overloaded, "out of memory: {} more bytes were needed", bytes);
-  }
+  if (posix_memalign(&memory, huge ? kHugePage : kCacheLine, bytes) != 0) fail_allocation(bytes);
   if (huge) madvise(memory, bytes, MADV_HUGEPAGE);
   return {static_cast<std::byte*>(memory), [](std::byte* freed) { std::free(freed); }};
 }
 
 Memory Slabs::take(std::size_t bytes) {
-  if (kChecksBounds || bytes > kSlab / 4) return allocate_memory(bytes);
+  if (kChecksBounds) {
+    Memory own = allocate_memory(bytes);
+    std::memset(own.get(), 0, bytes);
+    return own;
+  }
+  if (bytes > kSlab / 4) return allocate_zeros(bytes);
   if (!slab_ || used_ + bytes > kSlab) {
-    slab_ = allocate_memory(kSlab);
+    slab_ = allocate_zeros(kSlab);
     used_ = 0;
   }
   Memory piece(slab_, slab_.get() + used_);

@@ -10,7 +10,7 @@ using Memory = std::shared_ptr<std::byte>;
 /// Uninitialised bytes that start on a cache line, in huge pages if there are enough of them.
 Memory allocate_memory(std::size_t bytes);
 
-/// Hands out long-lived pieces of large blocks, so that small pieces get huge pages too.
+/// Hands out long-lived pieces of large blocks, so that small pieces get huge pages too. They start as zeros.
 class Slabs {
  public:
   Memory take(std::size_t bytes);

@@ -4,13 +4,14 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include <atomic>
+#include <algorithm>
+#include <cstdio>
 #include <cstring>
-#include <fstream>
 #include <span>
 
 #include "base/arithmetic.h"
 #include "base/thread_pool.h"
+#include "checkpoint/checksum.h"
 
 // A file is a FileHead, a WeightHead for each weight, the description, and then the weights, each on a cache line.
 
@@ -18,6 +19,7 @@ namespace simak {
 namespace {
 
 constexpr std::uint64_t kAlignment = 64;
+constexpr std::uint64_t kPiece = 2 << 20;  // A huge page.
 constexpr std::array<char, 8> kPackedMagic{'s', 'i', 'm', 'a', 'k', 'p', 'w', '1'};
 
 struct FileHead {
@@ -32,8 +34,24 @@ struct WeightHead {
   std::uint64_t checksum = 0;
 };
 
-std::uint64_t checksum_of(const PackedBytes& weight) {
-  return std::hash<std::string_view>()({reinterpret_cast<const char*>(weight.bytes.get()), weight.size});
+/// A weight's is made from those of its pieces, so that all threads can share the largest.
+std::vector<std::uint64_t> checksums_of(std::span<const PackedBytes> weights, int threads) {
+  struct Piece {
+    std::size_t weight;
+    std::uint64_t start;
+    std::uint64_t checksum = 0;
+  };
+  std::vector<Piece> pieces;
+  for (std::size_t i = 0; i < weights.size(); ++i) {
+    for (std::uint64_t start = 0; start < weights[i].size; start += kPiece) pieces.push_back({i, start});
+  }
+  ThreadPool(threads).run(static_cast<int>(pieces.size()), [&](int task, int /*thread*/) {
+    auto& [i, start, checksum] = pieces[task];
+    checksum = checksum_of(weights[i].bytes.get() + start, std::min(kPiece, weights[i].size - start));
+  });
+  std::vector<std::uint64_t> checksums(weights.size());
+  for (const Piece& piece : pieces) checksums[piece.weight] = random_bits(checksums[piece.weight], piece.checksum);
+  return checksums;
 }
 
 std::uint64_t description_at(std::uint64_t weights) { return sizeof(FileHead) + weights * sizeof(WeightHead); }
@@ -84,11 +102,8 @@ std::optional<PackedFile> PackedFile::map(const std::filesystem::path& path, con
   if (at != mapping->size) return {};
 
   // This also brings in the pages, which the first step would otherwise wait for.
-  std::atomic<bool> whole = true;
-  ThreadPool(threads).run(static_cast<int>(heads.size()), [&](int i, int /*thread*/) {
-    if (checksum_of(file.weights[i]) != heads[i].checksum) whole = false;
-  });
-  return whole ? std::optional(std::move(file)) : std::nullopt;
+  if (!std::ranges::equal(checksums_of(file.weights, threads), heads, {}, {}, &WeightHead::checksum)) return {};
+  return file;
 }
 
 std::optional<std::string> PackedFile::description_of(const std::filesystem::path& path) {
@@ -102,20 +117,24 @@ std::uint64_t PackedFile::size() const {
   return total;
 }
 
-bool PackedFile::write(const std::filesystem::path& path) const {
-  std::ofstream out(path, std::ios::binary);
+bool PackedFile::write(const std::filesystem::path& path, int threads) const {
+  const std::vector<std::uint64_t> checksums = checksums_of(weights, threads);
+  // A file that is written in whole pieces can be cached in huge pages, which are much quicker to map and to read.
+  std::vector<char> buffer(kPiece);
+  std::FILE* out = std::fopen(path.c_str(), "wbe");
+  if (out == nullptr) return false;
+  std::setvbuf(out, buffer.data(), _IOFBF, buffer.size());
   std::uint64_t written = 0;
   const auto put = [&](const void* bytes, std::uint64_t count) {
-    out.write(static_cast<const char*>(bytes), static_cast<std::streamsize>(count));
-    written += count;
+    if (count > 0) written += std::fwrite(bytes, 1, count, out);
   };
   const auto align = [&] { put(std::array<char, kAlignment>{}.data(), round_up(written, kAlignment) - written); };
 
   const FileHead head{.weights = static_cast<std::uint32_t>(weights.size()),
                       .description_size = static_cast<std::uint32_t>(description.size())};
   put(&head, sizeof head);
-  for (const PackedBytes& weight : weights) {
-    const WeightHead own{weight.shape, weight.size, checksum_of(weight)};
+  for (std::size_t i = 0; i < weights.size(); ++i) {
+    const WeightHead own{weights[i].shape, weights[i].size, checksums[i]};
     put(&own, sizeof own);
   }
   put(description.data(), description.size());
@@ -124,8 +143,8 @@ bool PackedFile::write(const std::filesystem::path& path) const {
     put(weight.bytes.get(), weight.size);
     align();
   }
-  out.close();
-  return out.good();
+  const bool has_failed = std::ferror(out) != 0;
+  return std::fclose(out) == 0 && !has_failed;
 }
 
 }  // namespace simak

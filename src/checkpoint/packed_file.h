@@ -31,7 +31,7 @@ struct PackedFile {
 
   [[nodiscard]] std::uint64_t size() const;
   /// Returns whether all of it was written.
-  [[nodiscard]] bool write(const std::filesystem::path& path) const;
+  [[nodiscard]] bool write(const std::filesystem::path& path, int threads = 1) const;
 };
 
 }  // namespace simak

@@ -16,9 +16,13 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Raise it with any change to what a model's weights become: a format, a choice of bits, a transform at load.
+/// Raise it with any change to what a model's weights become: a layout (of 16 bits too), a choice of bits, a
+/// transform at load.
 constexpr int kPackingVersion = 3;
 constexpr double kDefaultGigabytes = 20;
+/// Weights of 16 bits are quick to pack and large to keep. A few are not worth a file, and many would crowd out others.
+constexpr double kFewestPlainBytes = 16e6;
+constexpr double kLargestPlainShare = 0.25;
 
 std::string setting(const char* name) {
   const char* value = std::getenv(name);
@@ -72,7 +76,8 @@ std::vector<CacheFile> cache_files() {
 }  // namespace
 
 WeightCache::WeightCache(const fs::path& folder, const Options& options, const std::string& layout,
-                         const std::set<fs::path>& sources, int threads) {
+                         const std::set<fs::path>& sources, int threads)
+    : is_quantised_(options.precision == Precision::int8 || options.precision == Precision::int4), threads_(threads) {
   std::string& description = current_.description;
   description = fmt::format("{}\n{}\n{}\n", name_of(options.precision), canonical(folder).string(),
                             options.adapter.empty() ? "" : canonical(options.adapter).string());
@@ -84,15 +89,11 @@ WeightCache::WeightCache(const fs::path& folder, const Options& options, const s
   if (auto file = PackedFile::map(path_, description, threads)) stored_ = std::move(file->weights);
 }
 
-Memory WeightCache::find(const PackedBytes& wanted) const {
-  const std::size_t next = current_.weights.size();
-  if (changed_ || next >= stored_.size()) return {};
-  return stored_[next].shape == wanted.shape && stored_[next].size == wanted.size ? stored_[next].bytes : Memory();
-}
-
-void WeightCache::add(PackedBytes weight) {
-  changed_ = !find(weight);
-  current_.weights.push_back(std::move(weight));
+Memory WeightCache::next(PackedBytes wanted, const std::function<Memory()>& make) {
+  const std::size_t i = current_.weights.size();
+  changed_ = changed_ || i >= stored_.size() || stored_[i].shape != wanted.shape || stored_[i].size != wanted.size;
+  wanted.bytes = changed_ ? make() : stored_[i].bytes;
+  return current_.weights.emplace_back(std::move(wanted)).bytes;
 }
 
 void WeightCache::save() const {
@@ -105,9 +106,10 @@ void WeightCache::save() const {
 
 void WeightCache::write() const {
   std::error_code ignored;
-  double room = most_bytes() - static_cast<double>(current_.size());
+  const auto size = static_cast<double>(current_.size());
+  double room = most_bytes() - size;
   remove(path_, ignored);
-  if (room < 0) return;
+  if (room < 0 || (!is_quantised_ && (size < kFewestPlainBytes || size > kLargestPlainShare * most_bytes()))) return;
   const fs::path folder = path_.parent_path();
   // The weights are as private as the files that they came from may be.
   if (create_directories(folder, ignored)) permissions(folder, fs::perms::owner_all, ignored);
@@ -117,7 +119,7 @@ void WeightCache::write() const {
   }
   if (space(folder, ignored).available / 2 < current_.size()) return;
   const fs::path partial = folder / fmt::format("partial-{:08x}.simak-weights", std::random_device()());
-  if (current_.write(partial)) rename(partial, path_, ignored);
+  if (current_.write(partial, threads_)) rename(partial, path_, ignored);
   remove(partial, ignored);
 }
 

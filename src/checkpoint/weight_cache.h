@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <set>
 #include <string>
 #include <vector>
@@ -11,18 +12,16 @@
 
 namespace simak {
 
-/// Keeps one model's quantised weights on disk. The cache is disposable, so nothing that goes wrong with it is an
-/// error.
+/// Keeps one model's packed weights on disk. The cache is disposable, so nothing that goes wrong with it is an error.
 class WeightCache {
  public:
   /// `layout` is the backend's. The entry is stale once one of the `sources` has changed.
   WeightCache(const std::filesystem::path& folder, const Options& options, const std::string& layout,
               const std::set<std::filesystem::path>& sources, int threads);
 
-  /// Weights are asked for in the order in which they were saved. Null if the next is not this one.
-  [[nodiscard]] Memory find(const PackedBytes& wanted) const;
-  /// Every weight, whether it was found or not.
-  void add(PackedBytes weight);
+  /// The next weight's bytes: the entry's if it has them, and else those that `make` gives. Weights are asked for in
+  /// the order in which they were saved.
+  Memory next(PackedBytes wanted, const std::function<Memory()>& make);
   /// Writes the entry unless it was all there, and makes room by removing those that were used longest ago.
   void save() const;
 
@@ -33,6 +32,8 @@ class WeightCache {
  private:
   void write() const;
 
+  bool is_quantised_;
+  int threads_;
   std::filesystem::path path_;
   std::vector<PackedBytes> stored_;
   PackedFile current_;

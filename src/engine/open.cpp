@@ -1,12 +1,12 @@
+#include "engine/open.h"
+
 #include <cstdlib>
 
 #include "backend/cpu/cpu_backend.h"
 #include "backend/cuda/cuda_backend.h"
 #include "base/fail.h"
 #include "base/machine.h"
-#include "engine/runner.h"
 #include "models/registry.h"
-#include "models/sentence.h"
 
 namespace simak {
 namespace {
@@ -48,13 +48,10 @@ std::uint64_t weight_bytes(const std::filesystem::path& folder, Options options,
 /// Refuses a model that would not fit, before any of it is read.
 std::unique_ptr<Model> load_if_room(const std::filesystem::path& folder, Backend& ops, const Options& options) {
   const std::uint64_t room = ops.free_memory();
-  std::uint64_t stored = 0;
-  std::error_code error;  // Loading names what is missing.
-  for (const auto& file : std::filesystem::directory_iterator(transformer_folder(folder), error)) {
-    if (const std::uint64_t size = file.file_size(error); !error) stored += size;
-  }
-  // Even float32 from 16 bits only doubles the size, so most models need no closer look.
-  const std::uint64_t needed = 3 * stored < room ? 0 : weight_bytes(folder, options, options.precision);
+  // Even float32 with its padding takes less than this, so most models need no closer look.
+  constexpr double kAmpleBytesPerValue = 6;
+  const bool is_small = kAmpleBytesPerValue * stored_values(folder) < static_cast<double>(room);
+  const std::uint64_t needed = is_small ? 0 : weight_bytes(folder, options, options.precision);
   if (needed <= room) return load_model(folder, ops, options);
 
   const auto gigabytes = [](std::uint64_t bytes) { return static_cast<double>(bytes) / 1e9; };

@@ -1,11 +1,9 @@
 #pragma once
 
 #include <condition_variable>
-#include <filesystem>
 #include <list>
 #include <memory>
 #include <mutex>
-#include <span>
 #include <thread>
 #include <vector>
 
@@ -66,14 +64,5 @@ class Device {
   std::condition_variable_any inbox_filled_;
   std::jthread thread_;
 };
-
-std::unique_ptr<Backend> open_backend(const Options& options);
-/// Loads the checkpoints in `folders` on one device, which lives for as long as any of the results.
-/// `draft` is the folder of `options.draft`.
-std::vector<std::shared_ptr<Runner>> open_runners(std::span<const std::filesystem::path> folders,
-                                                  const Options& options,
-                                                  const std::optional<std::filesystem::path>& draft = {});
-/// Describes a checkpoint, and loads nothing.
-Inspection inspect_folder(const std::filesystem::path& folder, const InspectRequest& request);
 
 }  // namespace simak

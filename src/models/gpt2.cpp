@@ -54,7 +54,8 @@ std::unique_ptr<Model> gpt_like(Loader& in, Dense dense, AttentionOf attention_o
 }  // namespace
 
 std::unique_ptr<Model> load_gpt2(Loader& in) {
-  in.fine = Loader::Fine::vocabulary;  // Its logits are near -100, and bfloat16 would lose their differences.
+  // Its logits are near -100, and bfloat16 would lose their differences.
+  in.fine_roles = {Role::logits, Role::tokens};
   const Config& c = in.config();
   return gpt_like(in, conv1d, [&](const Scope& a, Heads heads, int layer) {
     const int width = heads.query * heads.dim;

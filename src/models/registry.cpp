@@ -6,6 +6,7 @@
 #include <array>
 
 #include "base/fail.h"
+#include "checkpoint/dtype.h"
 #include "models/architectures.h"
 #include "models/sentence.h"
 
@@ -83,6 +84,16 @@ std::unique_ptr<Model> load_model(const std::filesystem::path& folder, Backend& 
   in.save_weights();
   if (model->embedding_head.pooling.empty()) model->embedding_head = embedding_head(folder, model->info, ops);
   return model;
+}
+
+double stored_values(const std::filesystem::path& folder) {
+  const std::filesystem::path base = transformer_folder(folder);
+  checked_config(base);  // Its faults say more than those of the weights.
+  double values = 0;
+  for (const auto& [name, tensor] : index_weights(base)) {
+    values += static_cast<double>(element_count(tensor.shape).value_or(0));
+  }
+  return values;
 }
 
 ModelOutline outline_model(const std::filesystem::path& folder, Backend& ops, const Options& options) {

@@ -136,7 +136,7 @@ std::unique_ptr<Model> load_rnn(Loader& in) {
   if (in.options().rope_scaling) fail(ErrorCode::bad_request, "rope_scaling is for rotary positions, and rnn has none");
   in.info.context = in.options().context;
   // These are trained in float32, and a state carries each rounding into every later step.
-  in.fine = Loader::Fine::all;
+  in.fine_roles = {Role::product, Role::tokens};
   in.anatomy.note("cell", fmt::format("{}, {} deep{}", c["cell"].text(), c["num_layers"].count(),
                                       c["bidirectional"].flag() ? ", bidirectional encoder" : ""));
   in.anatomy.note("score", c["attention"].text());

@@ -26,7 +26,6 @@ constexpr std::array<PoolingName, 6> kPoolings{{
     {"lasttoken", "pooling_mode_lasttoken", PoolMode::last},
 }};
 
-/// A Python class's name without its module, which has moved between versions.
 std::string class_name(const std::string& path) { return path.substr(path.rfind('.') + 1); }
 
 /// Each entry of these lists takes memory that the size of the files does not bound.
@@ -35,11 +34,6 @@ std::vector<Config> few_items(const Config& list) {
   std::vector<Config> items = list.items();
   if (items.size() > kMostItems) fail(ErrorCode::unsupported, "{} has more than {} entries", list.where(), kMostItems);
   return items;
-}
-
-std::vector<Config> modules_of(const fs::path& folder) {
-  const Config modules = Config::read_if_present(folder / "modules.json");
-  return modules.is_array() ? few_items(modules) : std::vector<Config>();
 }
 
 fs::path folder_of(const Config& module, const fs::path& folder) {
@@ -86,18 +80,27 @@ Linear dense(Loader& in, int width) {
 
 }  // namespace
 
+std::vector<SentenceModule> sentence_modules(const fs::path& folder) {
+  const Config list = Config::read_if_present(folder / "modules.json");
+  std::vector<SentenceModule> modules;
+  if (!list.is_array()) return modules;
+  for (const Config& entry : few_items(list)) {
+    modules.push_back({entry, class_name(entry["type"].text()), folder_of(entry, folder)});
+  }
+  return modules;
+}
+
 fs::path transformer_folder(const fs::path& folder) {
-  const std::vector<Config> modules = modules_of(folder);
-  return modules.empty() ? folder : folder_of(modules.front(), folder);
+  const std::vector<SentenceModule> modules = sentence_modules(folder);
+  return modules.empty() ? folder : modules.front().folder;
 }
 
 Head embedding_head(const fs::path& folder, ModelInfo& info, Backend& ops) {
-  const std::vector<Config> modules = modules_of(folder);
+  const std::vector<SentenceModule> modules = sentence_modules(folder);
   Head head;
   int width = info.width;
-  for (const Config& module : modules) {
-    const std::string type = class_name(module["type"].text());
-    const fs::path files = folder_of(module, folder);
+  for (const SentenceModule& module : modules) {
+    const auto& [entry, type, files] = module;
     const bool pooled = !head.pooling.empty();
     if (type == "Transformer" && &module == modules.data()) continue;
     if (type == "LogitScore" && info.task == Task::next_token) continue;  // A reranker's: it has no weights.
@@ -109,7 +112,7 @@ Head embedding_head(const fs::path& folder, ModelInfo& info, Backend& ops) {
     } else if (type == "Normalize" && pooled) {
       head.layers.emplace_back(Norm{NormKind::unit, 1e-12F});
     } else if ((type == "Dense" || type == "LayerNorm") && pooled) {
-      Loader in(files, Config::read(files / "config.json"), ops);
+      Loader in(files, Config::read(files / "config.json"), ops, {.cache_weights = false});
       if (type == "Dense") {
         width = std::get<Linear>(head.layers.emplace_back(dense(in, width))).weight->outputs;
       } else {
@@ -119,7 +122,7 @@ Head embedding_head(const fs::path& folder, ModelInfo& info, Backend& ops) {
       info.weight_bytes += in.info.weight_bytes;
     } else {
       fail(ErrorCode::unsupported, "the sentence-transformers module '{}' ({}) is not supported there", type,
-           module["type"].where());
+           entry["type"].where());
     }
   }
   if (head.pooling.empty()) head.pooling = {info.family == Family::decoder_only ? PoolMode::last : PoolMode::mean};

@@ -3,12 +3,12 @@
 #include <cmath>
 
 #include "base/fail.h"
-#include "checkpoint/transforms.h"
 
 namespace simak {
 namespace {
 
-constexpr int kMostSinusoids = 1 << 16;
+/// No file holds them, so no file's size bounds them.
+constexpr std::int64_t kMostSinusoids = 1 << 26;
 
 }  // namespace
 
@@ -52,22 +52,23 @@ PositionTable after_padding(Weight table, int padding) {
 
 Weight sinusoids(Loader& in, int rows, int width, const std::function<double(int row, int pair)>& angle,
                  std::optional<int> blank) {
-  if (rows > kMostSinusoids || width < 4 || width % 2 != 0) {
+  if (std::int64_t{rows} * width > kMostSinusoids || width < 4 || width % 2 != 0) {
     fail(ErrorCode::unsupported,
-         "sinusoids for config.json's max_position_embeddings and d_model ({} by {}) are not supported", rows, width);
+         "sinusoids for config.json's max_position_embeddings and d_model ({} by {}) are not supported: the width must "
+         "be even and at least 4, and the table may have {} values",
+         rows, width, kMostSinusoids);
   }
   in.anatomy.note("positions", "sinusoidal");
-  std::vector<float> table(static_cast<std::size_t>(rows) * width);
-  for (int row = 0; row < rows; ++row) {
-    if (row == blank) continue;
-    float* values = &table[static_cast<std::size_t>(row) * width];
-    for (int pair = 0; pair < width / 2; ++pair) {
-      const double turned = angle(row, pair);
-      values[pair] = static_cast<float>(std::sin(turned));
-      values[width / 2 + pair] = static_cast<float>(std::cos(turned));
+  const auto read = [&](int first, int count, float* values) {
+    for (int row = first; row < first + count; ++row, values += width) {
+      for (int pair = 0; pair < width / 2; ++pair) {
+        const double turned = angle(row, pair);
+        values[pair] = row == blank ? 0 : static_cast<float>(std::sin(turned));
+        values[width / 2 + pair] = row == blank ? 0 : static_cast<float>(std::cos(turned));
+      }
     }
-  }
-  return in.pack(from_values(std::move(table), width), Role::delicate, {.exact = true});
+  };
+  return in.pack({rows, width, read}, Role::delicate, {.exact = true});
 }
 
 }  // namespace simak

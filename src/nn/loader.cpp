@@ -81,8 +81,8 @@ Loader::Loader(std::filesystem::path folder, Config config, Backend& ops, const 
       bits_(options.precision, tensors_),
       depth_(depth) {
   if (!options.adapter.empty()) adapter_.emplace(options.adapter).add_missing(tensors_);
-  const bool quantises = options.precision == Precision::int8 || options.precision == Precision::int4;
-  if (const DeviceInfo device = ops.info(); quantises && options.cache_weights && depth == Depth::values) {
+  const bool caches = options.cache_weights && options.precision != Precision::f32 && depth == Depth::values;
+  if (const DeviceInfo device = ops.info(); caches && !device.weight_layout.empty()) {
     weight_cache_.emplace(folder_, options, device.weight_layout, source_files(), device.threads);
   }
 }
@@ -106,7 +106,7 @@ Scope Loader::base(std::initializer_list<std::string_view> prefixes) {
 }
 
 Weight Loader::pack(const MatrixSource& matrix, Role role, PackOptions options) {
-  options.fine = fine == Fine::all || (fine == Fine::vocabulary && (role == Role::logits || role == Role::tokens));
+  options.fine = fine_roles.contains(role);
   if (!options.exact || role == Role::delicate) options.bits = bits_.take(role, matrix);
   Weight weight = depth_ == Depth::values
                       ? pack_or_find(matrix, options)
@@ -117,15 +117,18 @@ Weight Loader::pack(const MatrixSource& matrix, Role role, PackOptions options) 
 }
 
 Weight Loader::pack_or_find(const MatrixSource& matrix, PackOptions options) {
-  if (!weight_cache_ || options.bits == 0) return ops_.pack(matrix, options);
-  PackedBytes entry{{matrix.rows, matrix.columns, options.bits, options.gated ? 1 : 0},
-                    ops_.packed_shape(matrix.rows, matrix.columns, options).bytes};
-  const Memory found = weight_cache_->find(entry);
-  Weight weight =
-      found ? ops_.from_packed_bytes(found, matrix.rows, matrix.columns, options) : ops_.pack(matrix, options);
-  entry.bytes = ops_.packed_bytes(*weight);
-  weight_cache_->add(std::move(entry));
-  return weight;
+  if (!weight_cache_) return ops_.pack(matrix, options);
+  const PackedBytes wanted{{matrix.rows, matrix.columns, options.bits, options.gated ? 1 : 0},
+                           ops_.packed_shape(matrix.rows, matrix.columns, options).bytes};
+  const Memory bytes = weight_cache_->next(wanted, [&] { return ops_.packed_bytes(*ops_.pack(matrix, options)); });
+  return ops_.from_packed_bytes(bytes, matrix.rows, matrix.columns, options);
+}
+
+// Comparing reads both tables whole, so the answer is cached too, as a weight of one byte.
+bool Loader::are_equal(const MatrixSource& a, const MatrixSource& b) {
+  if (depth_ == Depth::headers) return true;
+  const auto compare = [&] { return std::make_shared<std::byte>(static_cast<std::byte>(same_values(a, b))); };
+  return *(weight_cache_ ? weight_cache_->next({.size = 1}, compare) : compare()) != std::byte{0};
 }
 
 void Loader::save_weights() const {
@@ -148,7 +151,7 @@ std::vector<Weight> Loader::tied(const std::vector<Scope>& modules, int rows, in
     const std::string name = (module / "weight").name;
     const bool is_copy = &module != &*first && is_stored(module);
     const MatrixSource own = is_copy ? read(name, {rows, columns}) : shared;
-    if (is_adapted(name) || (is_copy && depth_ == Depth::values && !same_values(own, shared))) {
+    if (is_adapted(name) || (is_copy && !are_equal(own, shared))) {
       weights.push_back(pack(adapted(name, own), role));
     } else {
       if (is_copy) copies_.insert(name);

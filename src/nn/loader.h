@@ -77,7 +77,7 @@ class Loader {
 
   /// Fails if a tensor was neither read nor ignored, be it the checkpoint's or the adapter's.
   void check_all_used() const;
-  /// For the next start, if any were quantised.
+  /// Keeps the packed weights for the next start.
   void save_weights() const;
   /// Counts the parameters that no layer has claimed: those read as the head's, and those ignored as unused.
   void count_the_rest();
@@ -85,8 +85,7 @@ class Loader {
   ModelInfo info;
   Anatomy anatomy;
   bool has_rope = false;
-  /// Which weights are `PackOptions::fine`.
-  enum class Fine { none, vocabulary, all } fine = Fine::none;
+  std::set<Role> fine_roles;  ///< Their weights are `PackOptions::fine`.
 
  private:
   friend struct Scope;
@@ -94,6 +93,7 @@ class Loader {
   /// The values as they are stored. `shape` leaves out leading ones.
   MatrixSource read(const std::string& name, const std::vector<std::int64_t>& shape);
   Weight pack_or_find(const MatrixSource& matrix, PackOptions options);
+  bool are_equal(const MatrixSource& a, const MatrixSource& b);
   [[nodiscard]] std::set<std::filesystem::path> source_files() const;
   [[nodiscard]] bool is_adapted(const std::string& name) const { return adapter_ && adapter_->changes(name); }
   MatrixSource adapted(const std::string& name, MatrixSource values);

@@ -9,7 +9,8 @@
 namespace simak {
 namespace {
 
-constexpr int kFurthest = 1 << 16;
+/// Heads times distances. The table is larger than the tensor that it is made from.
+constexpr std::int64_t kMostBiases = 1 << 22;
 
 // In float32, as in `transformers`: some distances fall on the edge of a bucket.
 int bucket_of(int distance, int buckets, int max_distance) {
@@ -24,9 +25,13 @@ int bucket_of(int distance, int buckets, int max_distance) {
 
 Buffer relative_bias(const Scope& module, int heads, int buckets, int max_distance, bool one_sided) {
   const int side = one_sided ? buckets : buckets / 2;
-  if (side < 2 || max_distance <= side / 2 || max_distance > kFurthest) {
+  if (side < 2 || max_distance <= side / 2) {
     fail(ErrorCode::bad_checkpoint, "config.json's relative attention cannot have {} buckets and a max_distance of {}",
          buckets, max_distance);
+  }
+  if (std::int64_t{heads} * max_distance > kMostBiases) {
+    fail(ErrorCode::unsupported, "config.json's {} heads times its relative attention's max_distance of {} is over {}",
+         heads, max_distance, kMostBiases);
   }
   const std::vector<float> learned = read_all((module / "weight").matrix(buckets, heads));
   module.in->anatomy.note("positions", "relative bias");

@@ -5,6 +5,7 @@
 
 #include "base/fail.h"
 #include "checkpoint/weight_cache.h"
+#include "engine/open.h"
 #include "hub/hub.h"
 #include "models/sentence.h"
 #include "tasks/offsets.h"
@@ -61,9 +62,12 @@ std::vector<Engine> Engine::open_together(const std::vector<std::string>& models
   std::vector<std::filesystem::path> folders(models.size());
   std::ranges::transform(models, folders.begin(), locate);
   const auto draft = options.draft ? std::optional(locate(*options.draft)) : std::nullopt;
+  std::vector<std::future<tasks::TextSide>> text_sides(folders.size());
+  std::ranges::transform(folders, text_sides.begin(), tasks::start_reading_text_side);
   std::vector<Engine> engines;
   for (std::shared_ptr<Runner>& runner : open_runners(folders, options, draft)) {
-    const auto state = std::make_shared<State>(std::move(runner), folders[engines.size()], options);
+    const std::size_t i = engines.size();
+    const auto state = std::make_shared<State>(std::move(runner), folders[i], options, std::move(text_sides[i]));
     if (state->runner->has_draft_model()) check_draft_tokens(*state, *draft, *options.draft);
     engines.push_back(Engine(state));
   }

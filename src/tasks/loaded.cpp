@@ -40,11 +40,9 @@ SentenceFiles read_sentence_files(const fs::path& folder, const fs::path& base) 
     const fs::path file = base / fmt::format("sentence_{}_config.json", name);
     if (files.transformer.keys().empty()) files.transformer = Config::read_if_present(file);
   }
-  // Loading the model has checked the modules' paths.
-  for (const Config& module : Config::read(folder / "modules.json").items()) {
-    const std::string type = module["type"].text("");
-    if (type.ends_with(".LogitScore")) files.verdict = Config::read(folder / module["path"].text() / "config.json");
-    if (type.ends_with(".Dense")) files.pools_into_score = files.model["model_type"].text("") == "CrossEncoder";
+  for (const SentenceModule& module : sentence_modules(folder)) {
+    if (module.type == "LogitScore") files.verdict = Config::read(module.folder / "config.json");
+    if (module.type == "Dense") files.pools_into_score = files.model["model_type"].text("") == "CrossEncoder";
   }
   return files;
 }
@@ -107,17 +105,29 @@ std::string_view need_of(std::string_view task) {
 
 }  // namespace
 
-Loaded::Loaded(std::shared_ptr<Runner> running, const fs::path& folder, const Options& options)
+std::future<TextSide> start_reading_text_side(const fs::path& folder) {
+  return std::async([folder] {
+    const fs::path base = transformer_folder(folder);
+    TextSide side{text::ChatTemplate::load(base)};
+    side.tokenizer =
+        std::make_shared<const text::Tokenizer>(base, side.chat_template ? side.chat_template->markup() : "");
+    return side;
+  });
+}
+
+Loaded::Loaded(std::shared_ptr<Runner> running, const fs::path& folder, const Options& options,
+               std::future<TextSide> text_side)
     : runner(std::move(running)) {
   const fs::path base = transformer_folder(folder);
-  if (info().input_values == 0) {
-    chat_template = text::ChatTemplate::load(base);
-    tokenizer = std::make_shared<const text::Tokenizer>(base, chat_template ? chat_template->markup() : "");
-  }
   config = Config::read(base / "config.json");
   generation = exists(base / "generation_config.json") ? Config::read(base / "generation_config.json") : config;
   labels = std::make_shared<const std::vector<std::string>>(read_labels(runner->model(), config));
   sentence = read_sentence_files(folder, base);
+  if (info().input_values == 0) {
+    TextSide side = text_side.get();
+    chat_template = std::move(side.chat_template);
+    tokenizer = std::move(side.tokenizer);
+  }
   language_tags = read_language_tags(*this);
   embedding_width = output_width(runner->model().embedding_head, info());
   takes_type_ids = info().token_types > 1 && passes_type_ids(base);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <future>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -29,9 +30,18 @@ struct LazyLexicon {
   std::shared_ptr<const schema::Lexicon> value;
 };
 
+struct TextSide {
+  std::optional<text::ChatTemplate> chat_template;
+  std::shared_ptr<const text::Tokenizer> tokenizer;
+};
+
+/// On another thread, since it takes as long as cached weights do.
+std::future<TextSide> start_reading_text_side(const std::filesystem::path& folder);
+
 /// A model with the text side of its folder: all that a task works with.
 struct Loaded {
-  Loaded(std::shared_ptr<Runner> running, const std::filesystem::path& folder, const Options& options);
+  Loaded(std::shared_ptr<Runner> running, const std::filesystem::path& folder, const Options& options,
+         std::future<TextSide> text_side);
 
   [[nodiscard]] const ModelInfo& info() const { return runner->model().info; }
   /// Fails unless the model can do `task`, and then says which it can.

@@ -9,7 +9,7 @@
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
-#include "engine/runner.h"
+#include "engine/open.h"
 #include "nn/rope.h"
 
 namespace simak {

@@ -54,7 +54,8 @@ def simak():
 
 @pytest.fixture(scope="session", autouse=True)
 def weight_cache(tmp_path_factory):
-    """Not the user's."""
+    """Not the user's, and too small for published models, which would fill the disk."""
+    os.environ["SIMAK_CACHE_GB"] = "0.05"
     os.environ["SIMAK_CACHE"] = str(tmp_path_factory.mktemp("weights"))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from agreement import FIXTURES, Agreement, having, sections
 from divergence import least_cosine, mean_kl
-from safetensors.numpy import load_file
+from safetensors.numpy import load_file, save_file
 
 REAL, TINY = FIXTURES / "real", FIXTURES / "models"
 TEXT = "the quick brown fox"
@@ -127,6 +127,39 @@ class TestCache:
         assert [entry["precision"] for entry in listed] == ["int4", "int4", "int8"]
         assert {entry["model"] for entry in listed} == {str(self.model.resolve())}
 
+    def test_sixteen_bit_weights_are_kept_unless_they_are_few_or_too_many(self):
+        path, config = self.model / "model.safetensors", self.model / "config.json"
+        tensors, inner = load_file(path), 80_000
+        for name, weight in tensors.items():
+            if "mlp" in name:
+                shape = (len(weight), inner) if "down_proj" in name else (inner, weight.shape[1])
+                tensors[name] = np.resize(weight, shape) / 8
+        save_file(tensors, path)
+        config.write_text(json.dumps(json.loads(config.read_text()) | {"intermediate_size": inner}))
+
+        fresh = self.score(precision="bf16", SIMAK_CACHE_GB=0.05)
+        self.score(precision="f32", SIMAK_CACHE_GB=1)
+        assert not self.entries()
+        assert self.score(precision="bf16", SIMAK_CACHE_GB=1) == fresh
+        [(entry, _)] = before = self.entries().items()
+        whole = entry.read_bytes()
+        with entry.open("rb"):
+            assert self.score(precision="bf16", SIMAK_CACHE_GB=1) == fresh
+            assert self.entries().items() == before
+        at = 3_000_000  # Past the first piece of a weight.
+        entry.write_bytes(whole[:at] + bytes([whole[at] ^ 64]) + whole[at + 1 :])
+        assert self.score(precision="bf16", SIMAK_CACHE_GB=1) == fresh
+        assert entry.read_bytes() == whole
+
+    @pytest.mark.parametrize("factor", [1, -1])
+    def test_a_stored_copy_of_a_tied_table_is_judged_alike_from_the_cache(self, factor):
+        path, config = self.model / "model.safetensors", self.model / "config.json"
+        tensors = load_file(path)
+        save_file(tensors | {"lm_head.weight": factor * tensors["model.embed_tokens.weight"]}, path)
+        untied = self.score("--no-weight-cache", precision="int8")
+        config.write_text(json.dumps(json.loads(config.read_text()) | {"tie_word_embeddings": True}))
+        assert self.score(precision="int8") == self.score(precision="int8") == untied
+
     def test_changed_weights_are_noticed_even_with_their_old_date(self):
         old, path = self.score(), self.model / "model.safetensors"
         before, tensors = path.stat(), load_file(path)
@@ -176,7 +209,7 @@ class TestCache:
 
 @pytest.mark.parametrize(("times_memory", "advice"), [(1.1, "--precision int"), (8, "no precision")])
 def test_a_model_too_big_for_memory_is_refused_before_it_is_read(simak, tmp_path, times_memory, advice):
-    """Its weights are a sparse file, and most of them are its token table."""
+    """Its weights are a sparse file in a subfolder, and most of them are its token table."""
     model = shutil.copytree(TINY / "llama", tmp_path / "model")
     config = json.loads((model / "config.json").read_text())
     fields = dict(line.split(":") for line in Path("/proc/meminfo").read_text().splitlines())
@@ -194,7 +227,11 @@ def test_a_model_too_big_for_memory_is_refused_before_it_is_read(simak, tmp_path
     config |= {"hidden_size": width, "vocab_size": rows, "head_dim": head_size, "tie_word_embeddings": True}
     (model / "config.json").write_text(json.dumps(config))
     text = json.dumps(header).encode()
-    with (model / "model.safetensors").open("wb") as file:
+    (model / "model.safetensors").unlink()
+    (model / "shards").mkdir()
+    index = {"weight_map": dict.fromkeys(header, "shards/all.safetensors")}
+    (model / "model.safetensors.index.json").write_text(json.dumps(index))
+    with (model / "shards/all.safetensors").open("wb") as file:
         file.write(len(text).to_bytes(8, "little") + text)
         file.truncate(8 + len(text) + at)
     done = simak.run("score", model, TEXT)

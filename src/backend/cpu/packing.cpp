@@ -2,7 +2,6 @@
 
 #include <bit>
 #include <cmath>
-#include <cstring>
 #include <numeric>
 
 namespace simak::cpu {
@@ -125,10 +124,7 @@ Panels::Panels(const WeightFormat& kernels, int rows, int columns, bool is_gated
 
 void fill(Workers& workers, const Panels& panels, const MatrixSource& matrix) {
   const WeightFormat& format = *panels.format;
-  if (format.set_inputs) {
-    std::memset(panels.memory.get(), 0, panels.bytes);  // It may go to a file, padding and all.
-    describe_inputs(workers, panels, matrix);
-  }
+  if (format.set_inputs) describe_inputs(workers, panels, matrix);
   const int width = format.panel_columns;
   const int depth = matrix.columns;
   const int per_half = panels.count / (panels.gated ? 2 : 1);

@@ -18,7 +18,7 @@ struct Panels : PackedWeight {
   Memory memory;
 };
 
-/// Packs `matrix` into the panels' memory, a few rows at a time.
+/// Packs `matrix` into the panels' memory, a few rows at a time. That must be zeros, since padding goes to files too.
 void fill(Workers& workers, const Panels& panels, const MatrixSource& matrix);
 
 }  // namespace simak::cpu

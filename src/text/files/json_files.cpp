@@ -56,8 +56,10 @@ std::unique_ptr<SubwordModel> read_bpe(dom::object lists, const Config& model, c
   if (model["dropout"].real(0) != 0)
     fail(ErrorCode::unsupported, "simak does not support {}", model["dropout"].where());
   Vocabulary vocabulary = read_vocabulary(lists["vocab"], origin);
+  const dom::array listed = lists["merges"];
   std::vector<Merge> merges;
-  for (const dom::element merge : dom::array(lists["merges"])) {
+  merges.reserve(listed.size());
+  for (const dom::element merge : listed) {
     merges.push_back(merge.is_string() ? Merge::parse(vocabulary, merge, merges.size())
                                        : Merge::of(vocabulary, merge.at(0), merge.at(1), merges.size()));
   }

@@ -62,6 +62,13 @@ TEST(Machine, MemoryFollowsTheCgroup) {
   EXPECT_EQ(available_memory(root.path()), 0);
 }
 
+TEST(Machine, MappedWeightsAreNotFreeMemory) {
+  const TempFolder root;
+  root.write("proc/meminfo", "MemAvailable: 4000 kB\n");
+  root.write("proc/self/status", "RssAnon:\t 200 kB\nRssFile:\t 1500 kB\n");
+  EXPECT_EQ(available_memory(root.path()), 2500 * 1024);
+}
+
 TEST(ThreadPool, RunsEachTaskOnceAndNoThreadNumberTwiceAtATime) {
   for (const int threads : {1, 2, 5}) {
     ThreadPool pool(threads);

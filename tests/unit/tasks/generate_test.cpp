@@ -1,6 +1,7 @@
 #include <numeric>
 #include <semaphore>
 
+#include "engine/open.h"
 #include "simak/engine.h"
 #include "support/fake_model.h"
 #include "tasks/tasks.h"
@@ -71,7 +72,10 @@ class Scripted : public testing::Test {
   std::binary_semaphore proceed{0};
   Generation result;
   TempFolder folder;
-  tasks::Loaded loaded{open_runners(std::array{std::filesystem::path(kLlama)}, {.threads = 1}).front(), kLlama, {}};
+  tasks::Loaded loaded{open_runners(std::array{std::filesystem::path(kLlama)}, {.threads = 1}).front(),
+                       kLlama,
+                       {},
+                       tasks::start_reading_text_side(kLlama)};
 };
 
 TEST_F(Scripted, ACharacterThatSpansTokensIsStreamedWhole) {
