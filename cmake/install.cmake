@@ -32,7 +32,11 @@ file(CONFIGURE OUTPUT exports.map CONTENT [[{ global: extern "C++" { simak::*; }
 target_link_options(simak_shared PRIVATE LINKER:--version-script=${PROJECT_BINARY_DIR}/exports.map LINKER:--no-undefined)
 set_target_properties(simak_shared PROPERTIES OUTPUT_NAME simak EXPORT_NAME simak VERSION ${PROJECT_VERSION}
                                               SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
-set_target_properties(simak simak_shared PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+# A run path that is to be changed on installing gets an empty entry, which would load libraries from the current folder.
+set_target_properties(simak simak_shared PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
+if(EXISTS ${SIMAK_DEPS}/prefix)
+  set_target_properties(simak simak_shared PROPERTIES INSTALL_RPATH ${SIMAK_DEPS}/prefix/lib)  # Bundling removes it.
+endif()
 
 set(package ${CMAKE_INSTALL_LIBDIR}/cmake/simak)
 write_basic_package_version_file(simak-config-version.cmake COMPATIBILITY SameMinorVersion)

@@ -7,7 +7,9 @@ import shutil
 import subprocess
 import zipfile
 
+import numpy as np
 import pytest
+from safetensors.numpy import save_file
 from served import BERT, FIXTURES, LLAMA, T5, TASKS, llama_with, serve, user
 from test_bad_checkpoints import assert_refused, contents, setting
 from test_server_structured import TEMPLATES
@@ -135,6 +137,30 @@ def test_templates_that_are_never_rendered_are_not_read(simak, tmp_path):
     assert run(simak, "generate", folder, "a", "--max-tokens=1").returncode == 0
 
 
+def wide_sinusoids(folder):
+    """A token table of one row, in a file of 4 MB, would imply 256 GB of positions."""
+    setting(d_model=1 << 20, vocab_size=1, decoder_vocab_size=1, max_position_embeddings=1 << 16)(folder)
+    save_file({"model.shared.weight": np.ones((1, 1 << 20), "f4")}, folder / "model.safetensors")
+
+
+def many_biases(folder):
+    heads, buckets = 1 << 16, 4
+    setting(num_heads=heads, relative_attention_num_buckets=buckets, relative_attention_max_distance=1 << 16)(folder)
+    name = "encoder.block.0.layer.0.SelfAttention.relative_attention_bias.weight"
+    config = json.loads((folder / "config.json").read_text())
+    shapes = {name: (buckets, heads), "shared.weight": (config["vocab_size"], config["d_model"])}
+    save_file({key: np.ones(shape, "f4") for key, shape in shapes.items()}, folder / "model.safetensors")
+
+
+@pytest.mark.parametrize(
+    ("name", "damage", "limit"), [("marian", wide_sinusoids, "67108864"), ("t5", many_biases, "4194304")]
+)
+def test_tables_that_are_computed_have_a_limit(simak, tmp_path, name, damage, limit):
+    folder = shutil.copytree(FIXTURES / "models" / name, tmp_path / "copy")
+    damage(folder)
+    assert_refused(run(simak, "generate", folder, "a"), [limit], folder)
+
+
 def test_large_objects_are_read_in_linear_time(simak, tmp_path):
     folder = shutil.copytree(BERT, tmp_path / "copy")
     for file in ["config.json", "tokenizer_config.json"]:
@@ -156,6 +182,12 @@ def test_tensors_cannot_all_share_one_storage(simak, tmp_path):
             archive.writestr("a/data.pkl", b"\x80\2}(" + b"".join(text(str(i)) + vector for i in range(count)) + b"u.")
             archive.writestr("a/data/0", bytes(4 << 16))
         assert_refused(run(simak, "generate", folder, "a"), words, folder)
+
+
+def test_no_library_is_loaded_from_the_current_folder(simak, tmp_path, monkeypatch):
+    (tmp_path / "libm.so.6").write_text("not a library, so loading it would be an error")
+    monkeypatch.chdir(tmp_path)
+    assert simak.run("--version", env={"LD_LIBRARY_PATH": None}).returncode == 0
 
 
 def test_an_input_without_an_end_is_refused(simak):
