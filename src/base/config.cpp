@@ -1,10 +1,9 @@
 #include "base/config.h"
 
+#include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <fmt/format.h>
 #include <algorithm>
-
 #include <cmath>
 #include <limits>
 #include <map>

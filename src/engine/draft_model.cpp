@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "engine/delivery.h"
+#include "engine/compute.h"
 
 namespace simak {
 namespace {
@@ -163,7 +163,7 @@ std::vector<Guess> DraftModel::guess(std::span<Progress* const> leaders) {
   cache_.ready_pages();
   compute(model_, ops_, cache_, work);
   for (std::size_t i = 0; i < work.size(); ++i)
-    cache_.settle(work[i], reuse_prefixes_ && !work[i].owner->error, tentative[i]);
+    cache_.settle(work[i], reuse_prefixes_ && work[i].owner->has_sound_pages(), tentative[i]);
 
   std::vector<Guess> guesses;
   for (const Progress* leader : leaders) guesses.push_back(follower_of(*leader).take_guess());

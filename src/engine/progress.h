@@ -29,6 +29,8 @@ struct Progress {
   bool running = false;  ///< Whether it may hold pages: not before its first step, nor after preemption.
   bool has_run = false;  ///< Whether any of it has been through the model.
   bool past_threshold = false;
+  /// A NaN spreads to earlier rows of its chunk, and would fail the jobs that reused their pages.
+  bool met_nan = false;
   int lane = -1;  ///< Where it last ran, if its step was divided into lanes.
   Sequence source;
   std::vector<Sequence> sequences;  ///< Beside the search's.
@@ -41,6 +43,7 @@ struct Progress {
   std::exception_ptr error;
 
   [[nodiscard]] Search& search() const { return *job->search; }
+  [[nodiscard]] bool has_sound_pages() const { return !met_nan && !error; }
 };
 
 /// Rows [first, first + count) of one sequence, which are part of a step.
@@ -62,12 +65,19 @@ struct Chunk {
     const Tokens& certain = tokens();
     return position < std::ssize(certain) ? certain[position] : owner->draft[position - certain.size()];
   }
-  /// The rows whose hidden states the pass must return. It may be empty.
-  [[nodiscard]] Positions outputs() const {
+  /// The rows whose hidden states the search or the decoder needs. It may be empty.
+  [[nodiscard]] Positions wanted() const {
     if (index == kSource) return {first, end()};
-    const Positions wanted = owner->search().wanted();
-    const int from = std::max({first, wanted.first, sequence().delivered});
-    return {from, std::max(from, std::min(end(), wanted.end + static_cast<int>(owner->draft.size())))};
+    const Positions all = owner->search().wanted();
+    const int from = std::max({first, all.first, sequence().delivered});
+    return {from, std::max(from, std::min(end(), all.end + static_cast<int>(owner->draft.size())))};
+  }
+  /// Whether its pages may be published before any result has shown that they are sound.
+  [[nodiscard]] bool needs_probe() const { return stage == Stage::decode && count > 1 && end() < std::ssize(tokens()); }
+  /// The rows that the pass must return: the wanted ones, or else the last as a probe.
+  [[nodiscard]] Positions outputs() const {
+    const Positions rows = wanted();
+    return rows.first == rows.end && needs_probe() ? Positions{end() - 1, end()} : rows;
   }
 };
 

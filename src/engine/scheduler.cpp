@@ -4,22 +4,15 @@
 #include <iterator>
 #include <utility>
 
-#include "base/fail.h"
-#include "engine/delivery.h"
+#include "engine/compute.h"
 #include "engine/lanes.h"
+#include "simak/error.h"
 
 namespace simak {
 namespace {
 
 std::exception_ptr cancellation() {
   return std::make_exception_ptr(Error(ErrorCode::cancelled, "the request was cancelled"));
-}
-
-void check_ids(const Tokens& ids, int count, std::string_view kind) {
-  for (const Token id : ids) {
-    if (id >= 0 && id < count) continue;
-    fail(ErrorCode::bad_request, "the {} id {} is out of range: the model has ids 0 to {}", kind, id, count - 1);
-  }
 }
 
 /// The rows of a job that is only waiting for its next token, or 0.
@@ -79,36 +72,6 @@ Statistics Scheduler::statistics() const {
   now.waiting = static_cast<int>(queue_.size());
   for (const Progress& progress : jobs_) ++(progress.running ? now.running : now.waiting);
   return now;
-}
-
-void Scheduler::check(const Job& job) const {
-  const ModelInfo& info = model_.info;
-  const Search& search = *job.search;
-  if (search.length() == 0 || (info.family == Family::encoder_decoder && job.source.empty())) {
-    fail(ErrorCode::bad_request, "the input is empty: it has no tokens");
-  }
-  check_ids(search.sequences().front(), info.vocabulary, "token");
-  check_ids(job.source, info.source_vocabulary, "token");
-  if (info.token_types > 0) check_ids(job.type_ids, info.token_types, "token type");
-  if (info.fixed_length && search.length() != *info.context) {
-    fail(ErrorCode::bad_request, "the input has {} timesteps, but this model's sequence_length is exactly {}",
-         search.length(), *info.context);
-  }
-
-  const auto check_fit = [&](int tokens, CacheKind kind, int width) {
-    if (info.context && tokens > *info.context) {
-      fail(ErrorCode::bad_request, "the request needs {} positions, but the model has {}", tokens, *info.context);
-    }
-    if (const int room = cache_.longest(kind, width); tokens > room) {
-      fail(ErrorCode::overloaded,
-           "the request needs {} tokens of KV cache for each of {} sequences, but there is room for {}; "
-           "give the cache more memory (--kv-memory) or ask for less",
-           tokens, width, room);
-    }
-  };
-  check_fit(static_cast<int>(job.source.size()), CacheKind::cross, 1);
-  // The last token that a search writes is never fed back.
-  check_fit(std::max(search.length(), search.max_length() - 1), CacheKind::self, search.max_width());
 }
 
 void Scheduler::add(std::shared_ptr<Job> job) {
@@ -314,8 +277,7 @@ void Scheduler::run(std::span<Chunk> work) {
   for (Chunk* chunk : drafted) drop_rejected(*chunk);
   for (const Chunk& chunk : work) {
     chunk.owner->has_run = true;
-    // A NaN can spread to earlier rows of its chunk, and would fail the jobs that reused them.
-    cache_.settle(chunk, shares_prefixes(*chunk.owner) && !chunk.owner->error);
+    cache_.settle(chunk, shares_prefixes(*chunk.owner) && chunk.owner->has_sound_pages());
   }
 }
 

@@ -3,6 +3,7 @@
 #include <list>
 #include <memory>
 
+#include "engine/admission.h"
 #include "engine/kv_cache.h"
 #include "engine/speculator.h"
 #include "nn/model.h"
@@ -19,8 +20,7 @@ class Scheduler {
   /// Cancels the jobs that are left.
   ~Scheduler();
 
-  /// Throws unless the job could run to its end with the engine to itself.
-  void check(const Job& job) const;
+  void check(const Job& job) const { check_job(job, model_.info, cache_); }
   /// The most tokens that each of `width` sequences could be fed.
   [[nodiscard]] int longest(int width) const;
 

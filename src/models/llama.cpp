@@ -3,6 +3,15 @@
 #include "base/fail.h"
 
 namespace simak {
+namespace {
+
+Layers layers_with_stated_biases(const Config& c) {
+  Layers layers = llama_layers(c, c["hidden_act"]).with_bias(c["attention_bias"].flag(false));
+  layers.mlp_bias = c["mlp_bias"].flag(false);
+  return layers;
+}
+
+}  // namespace
 
 Config with_llama_defaults(const Config& config) {
   return config.with_defaults(R"({
@@ -46,8 +55,7 @@ std::unique_ptr<Model> llama_like(Loader& in, const Config& c, const Layers& lay
 
 std::unique_ptr<Model> load_llama(Loader& in) {
   const Config c = with_llama_defaults(in.config());
-  Layers layers = llama_layers(c, c["hidden_act"]).with_bias(c["attention_bias"].flag(false));
-  layers.mlp_bias = c["mlp_bias"].flag(false);
+  const Layers layers = layers_with_stated_biases(c);
   const auto rope = rope_from(in, c, rope_settings(c), layers.heads.dim);
   return llama_like(in, c, layers,
                     [&](const Scope& a, int /*layer*/) { return layers.self_attention(a, causal(), rope); });
@@ -69,8 +77,7 @@ std::unique_ptr<Model> load_smollm3(Loader& in) {
       "vocab_size": 128256, "hidden_size": 2048, "num_hidden_layers": 36, "num_attention_heads": 16,
       "num_key_value_heads": 4, "max_position_embeddings": 32768, "rope_theta": 2e6, "no_rope_layer_interval": 4,
       "tie_word_embeddings": true})"));
-  Layers layers = llama_layers(c, c["hidden_act"]).with_bias(c["attention_bias"].flag(false));
-  layers.mlp_bias = c["mlp_bias"].flag(false);
+  const Layers layers = layers_with_stated_biases(c);
   const auto rope = rope_from(in, c, rope_settings(c), layers.heads.dim);
   const std::vector<Config> rotates = c["no_rope_layers"].items();  // Despite the name, 1 means RoPE.
   if (!rotates.empty() && std::ssize(rotates) < c["num_hidden_layers"].count()) {

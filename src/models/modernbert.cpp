@@ -1,13 +1,10 @@
-#include "base/fail.h"
 #include "models/architectures.h"
 
 namespace simak {
 namespace {
 
 PoolMode classifier_pooling(const Config& name) {
-  if (name.text() == "cls") return PoolMode::first;
-  if (name.text() == "mean") return PoolMode::mean;
-  fail(ErrorCode::unsupported, "the pooling '{}' ({}) is not supported", name.text(), name.where());
+  return name.choice({"cls", "mean"}) == 0 ? PoolMode::first : PoolMode::mean;
 }
 
 /// Every head begins with the same hidden layer and norm.

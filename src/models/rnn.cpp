@@ -16,7 +16,8 @@ constexpr int kFormatVersion = 1;
 class AttentionPooling {
  public:
   AttentionPooling(const Scope& module, int width, int biases)
-      : score_(linear(projection(module / "score", width, 1, false).of("attention"), Act::none, {.exact = true})),
+      : score_(
+            linear(projection(module / "score", width, 1, false).counted_as("attention"), Act::none, {.exact = true})),
         bias_(module.in->pack(from_values((module / "bias").vector(biases), 1), Role::product, {.exact = true})),
         one_(module.in->upload(std::array{1.0F})),
         heads_{1, 1, 1, width},

@@ -16,7 +16,7 @@ class SourceAttention {
   SourceAttention(const Scope& module, const Config& c, Alignment kind, int source, int state) {
     Loader& in = *module.in;
     const auto stored = [&](const char* name, int inputs, int outputs) {
-      return projection(module / name, inputs, outputs, false).of("attention");
+      return projection(module / name, inputs, outputs, false).counted_as("attention");
     };
     const bool additive = kind == Alignment::bahdanau || kind == Alignment::luong_concat;
     const int size = additive ? c["attention_size"].count(state) : state;
@@ -70,8 +70,8 @@ class Seq2Seq final : public Model {
     const int source = encoder_.width();
     if (kind != Alignment::none) attention_.emplace(in / "attention", c, kind, source, width_);
     if (kind != Alignment::none && kind != Alignment::bahdanau) {
-      combine_ =
-          linear(projection(in / "attention.combine", source + width_, width_, false).of("attention"), Act::tanh);
+      combine_ = linear(projection(in / "attention.combine", source + width_, width_, false).counted_as("attention"),
+                        Act::tanh);
     } else if (feeds_) {
       fail(ErrorCode::bad_checkpoint, "{} is only for Luong's attention", c["input_feeding"].where());
     }
@@ -82,7 +82,7 @@ class Seq2Seq final : public Model {
     }
     for (int i = 0; (encoder_.is_bidirectional() || source != width_) && i < carried(); ++i) {
       const Scope bridge = in / (i < encoder_.depth() ? "bridge" : "cell_bridge") / (i % encoder_.depth());
-      bridges_.push_back(linear(projection(bridge, source, width_, true).of("bridge"), Act::tanh));
+      bridges_.push_back(linear(projection(bridge, source, width_, true).counted_as("bridge"), Act::tanh));
     }
     state_ = in.cache({.kind = CacheKind::state, .heads = {1, 1, state_width()}});
     task_head.layers = {linear(projection(in / "output", width_, embed_target_.tokens->outputs, true))};

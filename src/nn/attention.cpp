@@ -42,8 +42,8 @@ Scores Scores::usual(Heads heads) { return {1 / std::sqrt(static_cast<float>(hea
 
 SelfAttention::SelfAttention(const Projection& qkv, const Projection& out, Heads heads, Mask mask)
     : scores(Scores::usual(heads)),
-      qkv_(linear(qkv.of("attention"))),
-      out_(linear(out.of("attention"))),
+      qkv_(linear(qkv.counted_as("attention"))),
+      out_(linear(out.counted_as("attention"))),
       heads_(heads),
       cache_(qkv.in->cache(group_for(mask.after > 0 ? CacheKind::scratch : CacheKind::self, mask, heads, qkv,
                                      heads.query * heads.dim))) {}
@@ -63,9 +63,9 @@ void SelfAttention::add(Pass& pass, Tensor x, Tensor residual, Tensor y) const {
 
 CrossAttention::CrossAttention(const Projection& query, const Projection& kv, const Projection& out, Heads heads)
     : scores(Scores::usual(heads)),
-      query_(linear(query.of("cross attention"))),
-      kv_(linear(kv.of("cross attention"))),
-      out_(linear(out.of("cross attention"))),
+      query_(linear(query.counted_as("cross attention"))),
+      kv_(linear(kv.counted_as("cross attention"))),
+      out_(linear(out.counted_as("cross attention"))),
       heads_(heads),
       cache_(query.in->cache(group_for(CacheKind::cross, bidirectional(), heads, kv, 0))) {}
 

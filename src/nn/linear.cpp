@@ -14,7 +14,7 @@ Projection Projection::slice(int first, int count) const {
   return part;
 }
 
-const Projection& Projection::of(std::string_view part) const {
+const Projection& Projection::counted_as(std::string_view part) const {
   in->anatomy.count(part, std::int64_t{weight.rows} * weight.columns + std::ssize(bias));
   return *this;
 }

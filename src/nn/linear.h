@@ -15,7 +15,7 @@ struct Projection {
   /// Outputs [first, first + count).
   [[nodiscard]] Projection slice(int first, int count) const;
   /// Tells the loader's anatomy that these parameters belong to `part`.
-  const Projection& of(std::string_view part) const;
+  const Projection& counted_as(std::string_view part) const;
 };
 
 /// A torch.nn.Linear.

@@ -29,8 +29,8 @@ bool is_gated(const Projection& up, const Projection& down) { return up.weight.r
 }  // namespace
 
 Mlp::Mlp(const Projection& up, Act act, const Projection& down)
-    : up_(linear(up.of("feed-forward"), act, {.gated = is_gated(up, down)}, Role::expansion)),
-      down_(linear(down.of("feed-forward"))) {
+    : up_(linear(up.counted_as("feed-forward"), act, {.gated = is_gated(up, down)}, Role::expansion)),
+      down_(linear(down.counted_as("feed-forward"))) {
   up.in->anatomy.note("activation", name_of(act, is_gated(up, down)));
 }
 

@@ -5,11 +5,12 @@
 #include "nn/rope.h"
 
 namespace simak {
-
 namespace {
 
 /// Captured weights are made for so many at a time.
 constexpr int kCapturedValues = 1 << 20;
+/// From so many rows on, their sines are worth all threads.
+constexpr std::size_t kFewestSharedRotations = 32;
 
 /// Rows [first, first + count), which are all in one segment.
 AttentionLayout part_of(const AttentionLayout& layout, int segment, int first, int count) {
@@ -75,7 +76,18 @@ void Pass::save_state(CacheSlot cache, Tensor x) {
 
 Tensor Pass::rotation(const Rope& rope) {
   Buffer& table = rotations_[&rope];
-  if (!table) table = ops.upload(rope.rotation(batch.positions, batch.lengths), batch.rows());
+  if (table) return table;
+  const std::size_t rows = batch.rows();
+  std::vector<float> values(rows * rope.width());
+  const std::size_t lanes = rows < kFewestSharedRotations ? 1 : ops.info().lanes;
+  const auto fill = [&](int lane, Backend& /*own*/) {
+    const std::size_t first = rows * lane / lanes;
+    const std::size_t count = rows * (lane + 1) / lanes - first;
+    rope.fill_rotations(Ints(batch.positions).subspan(first, count), Ints(batch.lengths).subspan(first, count),
+                        values.data() + first * rope.width());
+  };
+  lanes == 1 ? fill(0, ops) : ops.in_lanes(fill);
+  table = ops.upload(values, batch.rows());
   return table;
 }
 

@@ -14,7 +14,7 @@ Linear gates_from(const Scope& module, const std::string& name, int inputs, int 
   const Scope bias = module / ("bias_" + name);
   const Projection stored{module.in, (module / ("weight_" + name)).matrix(outputs, inputs),
                           bias.exists() ? bias.vector(outputs) : std::vector<float>()};
-  return linear(stored.of(module.name), Act::none, packing);
+  return linear(stored.counted_as(module.name), Act::none, packing);
 }
 
 /// A batch's rows in the order of time. The longest sequence comes first, so those that are still running at a

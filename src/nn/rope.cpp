@@ -128,9 +128,8 @@ Rope::Rope(const Config& config, const RopeSettings& settings, int head_dim, Mod
   extend_context(info, context);
 }
 
-std::vector<float> Rope::rotation(Ints positions, Ints lengths) const {
+void Rope::fill_rotations(Ints positions, Ints lengths, float* table) const {
   const std::size_t half = frequencies_.size();
-  std::vector<float> table(positions.size() * 2 * half);
   Frequencies stretched;
   for (std::size_t row = 0; row < positions.size(); ++row) {
     const bool is_long = lengths[row] > threshold_;
@@ -141,7 +140,6 @@ std::vector<float> Rope::rotation(Ints positions, Ints lengths) const {
       table[(2 * row + 1) * half + i] = std::sin(angle) * magnitude_;
     }
   }
-  return table;
 }
 
 RopeSettings rope_settings(const Config& config) {

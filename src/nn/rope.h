@@ -29,8 +29,10 @@ class Rope {
   /// It notes in `info` the context and the length threshold that result.
   Rope(const Config& config, const RopeSettings& settings, int head_dim, ModelInfo& info);
 
-  /// For each row, its cosines and then its sines.
-  [[nodiscard]] std::vector<float> rotation(Ints positions, Ints lengths) const;
+  /// How many values of a head it turns.
+  [[nodiscard]] std::size_t width() const { return 2 * frequencies_.size(); }
+  /// Writes `width` values for each row: its cosines and then its sines.
+  void fill_rotations(Ints positions, Ints lengths, float* table) const;
 
  private:
   std::vector<float> frequencies_;

@@ -6,6 +6,7 @@
 #include "nn/layers.h"
 #include "nn/model.h"
 #include "nn/stack.h"
+#include "nn/vocabulary.h"
 
 namespace simak {
 

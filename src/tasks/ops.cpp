@@ -131,7 +131,8 @@ void Ops::rope(HeadArray x, std::span<const std::int32_t> positions, double thet
       Config::parse(fmt::format(R"({{"max_position_embeddings": 1, "rope_theta": {}}})", theta), "the RoPE's settings");
   ModelInfo unused;
   const Rope rope(config, rope_settings(config), x.size, unused);
-  const std::vector<float> table = rope.rotation(positions, std::vector<std::int32_t>(positions.size()));
+  std::vector<float> table(positions.size() * rope.width());
+  rope.fill_rotations(positions, std::vector<std::int32_t>(positions.size()), table.data());
   const Tensor rotations = rows_of(table, x.size);
   std::ranges::copy(x.values, y.begin());
 

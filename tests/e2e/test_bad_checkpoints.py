@@ -241,6 +241,29 @@ def test_nan_fails_only_the_input_that_met_it(simak, tmp_path):
     assert [first, last] == simak.json("score", MODELS / "llama", "--input=-", stdin=lines)[::2]
 
 
+@pytest.mark.parametrize("precision", ["f32", "bf16"])
+@pytest.mark.parametrize("command", [["generate", "--max-tokens=2"], ["embed"]], ids=["generate", "embed"])
+def test_nan_in_a_long_prompt_spoils_no_prefix_of_another(simak, tmp_path, command, precision):
+    folder = shutil.copytree(MODELS / "llama", tmp_path / "copy")
+    tensor("model.embed_tokens.weight", lambda t: np.where(np.arange(len(t))[:, None] == 50, np.nan, t))(folder)
+    shared = [5] * 32
+    prompts = [[*shared, 50, *[9] * 100], [*shared, 7, 7]]
+    lines = "".join(json.dumps({"token_ids": ids}) + "\n" for ids in prompts)
+    options = [*command[1:], "--input=-", "--json", "--step-tokens=64", f"--precision={precision}"]
+    bad, good = map(json.loads, simak.run(command[0], folder, *options, stdin=lines).stdout.splitlines())
+    assert "NaN" in bad["error"]
+    expected = simak.json(command[0], MODELS / "llama", *options, stdin=lines)[1]
+    field = "embedding" if command == ["embed"] else "token_ids"
+    assert good.get(field) == expected[field]
+
+
+def test_a_module_that_is_not_in_a_list_cannot_lead_out_of_the_folder(simak, tmp_path):
+    folder = shutil.copytree(MODELS / "llama", tmp_path / "copy")
+    (tmp_path / "config.json").write_text("not JSON, so reading it would be an error")
+    (folder / "modules.json").write_text(json.dumps({"type": "models.LogitScore", "path": ".."}))
+    assert simak.json("score", folder, "tea") == simak.json("score", MODELS / "llama", "tea")
+
+
 @pytest.mark.parametrize("name", ["llama", "bert", "t5"])
 def test_argument_that_is_not_utf8(simak, name):
     command, *options = command_for(name)

@@ -1,4 +1,4 @@
-#include "engine/delivery.h"
+#include "engine/compute.h"
 
 #include <cmath>
 #include <iterator>
@@ -34,6 +34,10 @@ void for_job(Progress& progress, Action action) {
   } catch (...) {
     progress.error = std::current_exception();
   }
+}
+
+bool are_finite(std::span<const float> values) {
+  return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
 }
 
 [[noreturn]] void fail_not_finite() {
@@ -117,7 +121,7 @@ void read_out(const Head& head, Backend& ops, std::span<const Reading> readings)
   for (std::size_t i = 0; i < readings.size(); ++i) {
     for_job(*readings[i].owner, [&](Search& search) {
       std::vector<float> values = ops.download(output.slice_rows(starts[i], starts[i + 1] - starts[i]));
-      if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) fail_not_finite();
+      if (!are_finite(values)) fail_not_finite();
       search.tell_features({std::move(values), output.columns});
     });
   }
@@ -127,7 +131,7 @@ void read_out(const Head& head, Backend& ops, std::span<const Reading> readings)
 /// however the prompt was chunked.
 Tensor collect(Backend& ops, const Chunk& chunk, Tensor own) {
   const Positions wanted = chunk.owner->search().wanted();
-  const Positions outputs = chunk.outputs();
+  const Positions outputs = chunk.wanted();
   if (own.rows == wanted.end - wanted.first) return own;
   Buffer& kept = chunk.owner->kept;
   if (!kept) kept = ops.allocate(wanted.end - wanted.first, own.columns);
@@ -142,9 +146,10 @@ void deliver(const Model& model, Backend& ops, std::span<const Chunk> chunks, Te
   std::vector<Reading> embedding_readings;
   int row = 0;
   for (const Chunk& chunk : chunks) {
-    const auto [first, end] = chunk.outputs();
+    const auto [first, end] = chunk.wanted();
     const Tensor own = hidden.slice_rows(row, end - first);
-    row += own.rows;
+    row += chunk.outputs().end - chunk.outputs().first;
+    if (chunk.needs_probe() && !are_finite(ops.download(hidden.slice_rows(row - 1, 1)))) chunk.owner->met_nan = true;
     if (chunk.index == Chunk::kSource || own.rows == 0) continue;
     if (const auto readout = chunk.owner->search().readout()) {
       auto& readings = readout == Readout::task ? task_readings : embedding_readings;
