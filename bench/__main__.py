@@ -19,7 +19,7 @@ from bench.worker import Json, WorkerError, Workers
 RESULTS = ROOT / "bench/results.json"
 CHART = ROOT / "docs/images/scoreboard.svg"
 PAGES = {
-    "docs/performance.md": ("speed/", "accuracy/", "serve/", "limit/", "scaling/"),
+    "docs/performance.md": ("speed/", "accuracy/", "serve/", "limit/", "scaling/", "breadth/"),
     "docs/attention.md": ("mechanism/",),
 }
 ROUNDS = 5

@@ -14,6 +14,7 @@ HEADINGS = {
     "serve": "Serving",
     "limit": "Memory and growth",
     "scaling": "Towards 64 threads",
+    "breadth": "Breadth",
     "mechanism": "Each against doing without it",
 }
 
@@ -150,6 +151,8 @@ def markdown(results: dict[str, Json]) -> str:
             parts.append(table(("Workload", "simak", "Against", "Its rate", "Ratio", "Target"), lines))
         if checks:
             parts.append(checks_table(checks))
+        if tables := [row["table"] for row in rows if "table" in row]:
+            parts.append(table(tables[0][0], (line for lines in tables for line in lines[1:])))
     return "\n\n".join(parts)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import product
 
-from bench import accuracy, decoding, limits, mechanisms, python_api, scaling, serving, workloads
+from bench import accuracy, breadth, decoding, limits, mechanisms, python_api, scaling, serving, workloads
 from bench.models import BART, DECODERS, FLAN, MINILM, MPNET, RERANKER, SMOL, T5
 from bench.race import Race, Session, run_race
 from bench.rivals import PRECISIONS
@@ -120,6 +120,9 @@ def all_rows() -> Iterator[Row]:
     yield checks("limit/many-lines", limits.many_lines)
     yield checks("limit/python", python_api.overhead)
     yield from scaling_rows()
+    yield Row("breadth/generation", partial(breadth.each, breadth.generation))
+    yield Row("breadth/tasks", partial(breadth.each, breadth.tasks))
+    yield Row("breadth/architectures", breadth.slowest_architectures)
     yield race("mechanism/kv-cache", mechanisms.kv_cache)
     yield race("mechanism/tiling", mechanisms.tiling)
     yield checks("mechanism/tiling-memory", mechanisms.tiling_memory)
