@@ -18,26 +18,31 @@ class Best {
  public:
   explicit Best(int count) : count_(count) {}
 
-  /// What a candidate's rank must exceed to get in.
-  [[nodiscard]] float floor() const { return std::ssize(heap_) < count_ ? -INFINITY : heap_.front().rank; }
+  /// A candidate whose rank is below this cannot get in.
+  [[nodiscard]] float floor() const { return floor_; }
 
   void offer(Candidate candidate) {
-    heap_.push_back(candidate);
-    std::ranges::push_heap(heap_, kRanksHigher);
-    if (std::ssize(heap_) > count_) {
-      std::ranges::pop_heap(heap_, kRanksHigher);
-      heap_.pop_back();
-    }
+    kept_.push_back(candidate);
+    if (std::ssize(kept_) == 2 * count_) trim();
   }
 
   Candidates sorted() && {
-    std::ranges::sort_heap(heap_, kRanksHigher);
-    return std::move(heap_);
+    trim();
+    std::ranges::sort(kept_, kRanksHigher);
+    return std::move(kept_);
   }
 
  private:
-  int count_;
-  Candidates heap_;
+  void trim() {
+    if (std::ssize(kept_) <= count_) return;
+    std::ranges::nth_element(kept_, kept_.begin() + count_ - 1, kRanksHigher);
+    kept_.resize(count_);
+    floor_ = kept_.back().rank;
+  }
+
+  std::ptrdiff_t count_;
+  float floor_ = -INFINITY;
+  Candidates kept_;
 };
 
 class Row {
@@ -73,23 +78,12 @@ class Row {
     return std::move(best).sorted();
   }
 
-  /// The tokens that pass the filters, with their scores less the peak, over the temperature.
+  /// The tokens that pass the filters.
   [[nodiscard]] Candidates filter(const Sampling& sampling, float peak) const {
-    const float temperature = sampling.temperature;
-    // Find the lowest score that could pass, so that most of the vocabulary is only ever seen by vector code.
-    float floor = peak + temperature * std::log(sampling.min_p);
-    float mass = 0;
-    if (sampling.top_k > 0) {
-      floor = best(std::max(sampling.top_k, sampling.keep)).back().score;
-    } else if (sampling.top_p < 1) {
-      mass = kernels_.sum_exp(scores_, size_, peak, temperature);
-      floor = top_p_floor(sampling, peak, mass, size_);
-    }
-    floor = std::nextafter(std::min(floor, best(sampling.keep).back().score), -INFINITY);
+    const auto [floor, mass] = bounds(sampling, peak);
     Candidates kept;
     for (int i = 0; (i = kernels_.find_above(scores_, i, size_, floor)) < size_; ++i) {
-      const float score = (scores_[i] - peak) / temperature;
-      kept.push_back({i, score, score});
+      kept.push_back(scaled(i, sampling, peak));
     }
 
     if (sampling.top_p < 1) keep_mass(kept, sampling.top_p * (mass > 0 ? mass : mass_of(kept)), sampling.keep);
@@ -108,6 +102,28 @@ class Row {
     return kept;
   }
 
+  /// What `draw` takes first from `filter`, where there is neither top-k nor typical-p. Most tokens may then pass, so
+  /// they are not listed or sorted: the luckiest is found first, and top-p asks only about those that score more.
+  [[nodiscard]] Candidate draw_one(const Sampling& sampling, float peak, std::uint64_t noise) const {
+    auto [floor, mass] = bounds(sampling, peak);
+    const float least = std::log(sampling.min_p);
+    Candidate edge{.rank = -INFINITY};  // Only those that rank above it are still in the draw.
+    const auto is_in = [&](const Candidate& each) { return each.score >= least && kRanksHigher(each, edge); };
+    while (true) {
+      const Candidate drawn = luckiest(sampling, peak, noise, floor, is_in);
+      if (sampling.top_p >= 1) return drawn;
+      edge = scaled(drawn.token, sampling, peak);
+      // A slightly lower logit may scale to the same score.
+      const float logit = scores_[drawn.token];
+      floor = std::max(floor, logit - 1e-5F * (1 + std::abs(logit) + std::abs(peak)));
+      double above = 0;
+      for (int i = 0; (i = kernels_.find_above(scores_, i, size_, floor)) < size_; ++i) {
+        if (const Candidate each = scaled(i, sampling, peak); is_in(each)) above += std::exp(each.score);
+      }
+      if (above == 0 || above < sampling.top_p * static_cast<double>(mass)) return drawn;
+    }
+  }
+
   static double mass_of(const Candidates& candidates) {
     double mass = 0;
     for (const Candidate& candidate : candidates) mass += std::exp(candidate.score);
@@ -115,6 +131,55 @@ class Row {
   }
 
  private:
+  struct Bounds {
+    float floor;  ///< Only tokens above it can pass, so most of the vocabulary is only ever seen by vector code.
+    float mass;   ///< Of all the tokens, if top-p is the first filter. Otherwise 0.
+  };
+
+  [[nodiscard]] Bounds bounds(const Sampling& sampling, float peak) const {
+    float floor = peak + sampling.temperature * std::log(sampling.min_p);
+    float mass = 0;
+    if (sampling.top_k > 0) {
+      floor = best(std::max(sampling.top_k, sampling.keep)).back().score;
+    } else if (sampling.top_p < 1) {
+      mass = kernels_.sum_exp(scores_, size_, peak, sampling.temperature);
+      floor = top_p_floor(sampling, peak, mass, size_);
+    }
+    const float always_kept = sampling.keep == 1 ? peak : best(sampling.keep).back().score;
+    return {std::nextafter(std::min(floor, always_kept), -INFINITY), mass};
+  }
+
+  /// A token with its score less the peak, over the temperature.
+  [[nodiscard]] Candidate scaled(Token token, const Sampling& sampling, float peak) const {
+    const float score = (scores_[token] - peak) / sampling.temperature;
+    return {token, score, score};
+  }
+
+  /// The best after the noise, of the tokens above `floor` that are in the draw.
+  template <class IsIn>
+  [[nodiscard]] Candidate luckiest(const Sampling& sampling, float peak, std::uint64_t noise, float floor,
+                                   const IsIn& is_in) const {
+    constexpr int kBlock = 256;
+    constexpr float kRounding = 0.01F;
+    Candidate best{.rank = -INFINITY};
+    for (int first = 0, end = 0; (first = kernels_.find_above(scores_, end, size_, floor)) < size_;) {
+      end = std::min(first + kBlock, size_);
+      // The noise is at most -log(u), so the block's highest score says how small a u it takes to win.
+      const float highest = (kernels_.maximum(scores_ + first, end - first) - peak) / sampling.temperature;
+      const double u = std::exp(highest - best.rank + kRounding);
+      const std::uint64_t most_bits = u < 1 ? static_cast<std::uint64_t>(u * 0x1p64) | 0x7FF : ~std::uint64_t{0};
+      for (Token token = first; token < end; ++token) {
+        const std::uint64_t bits = luck_of(noise, token);
+        if (bits > most_bits || scores_[token] <= floor) [[likely]]
+          continue;
+        const Candidate each = scaled(token, sampling, peak);
+        const float rank = each.score + gumbel_noise(bits);
+        if (rank > best.rank && is_in(each)) best = {token, each.score, rank};
+      }
+    }
+    return best;
+  }
+
   void ban_all_but(std::span<const std::uint64_t> allowed) {
     for (int first = 0; first < size_; first += 64) {
       const int count = std::min(64, size_ - first);
@@ -160,6 +225,13 @@ Candidates draw(const Candidates& candidates, float offset, const Selection& sel
   return std::move(best).sorted();
 }
 
+/// Whether `Row::draw_one` serves.
+bool is_lone_open_draw(const Selection& selection) {
+  const std::optional<Sampling>& sampling = selection.sampling;
+  return sampling && sampling->top_k == 0 && sampling->typical_p >= 1 && sampling->keep == 1 && selection.count == 1 &&
+         !selection.normalize && !selection.renormalize;
+}
+
 }  // namespace
 
 Selected select(const Kernels& kernels, std::span<float> scores, const Selection& selection) {
@@ -177,7 +249,9 @@ Selected select(const Kernels& kernels, std::span<float> scores, const Selection
   if (!std::isfinite(peak)) return {.finite = peak < 0};  // Every token is banned, or a rule overflowed.
 
   Selected selected;
-  if (selection.sampling) {
+  if (is_lone_open_draw(selection)) {
+    selected.candidates = {row.draw_one(*selection.sampling, peak, selection.noise)};
+  } else if (selection.sampling) {
     const Candidates kept = row.filter(*selection.sampling, peak);
     // Beams compare scores between rows. A lone draw does not, and a tiny temperature would swamp its noise.
     const float offset = selection.renormalize ? -static_cast<float>(std::log(Row::mass_of(kept)))

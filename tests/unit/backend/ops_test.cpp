@@ -295,6 +295,30 @@ TEST_P(Ops, SelectAppliesRulesAndFilters) {
   }
 }
 
+TEST_P(Ops, ALoneDrawIsTheFirstOfTwo) {
+  constexpr int kDraws = 24;
+  Matrix logits = Matrix::random(kDraws, 700, 5, 3);
+  for (int row = 0; row < kDraws; row += 2) {  // Ties.
+    for (int token = 0; token < 700; ++token) logits[row][token] = std::round(logits[row][token]);
+  }
+  for (const Sampling sampling : {Sampling{}, Sampling{.top_p = 0}, Sampling{.temperature = 9, .top_p = 0.3},
+                                  Sampling{.top_p = 0.9, .min_p = 0.2}, Sampling{.temperature = 1e-6, .min_p = 1}}) {
+    std::vector<Selection> selections;
+    selections.reserve(kDraws);
+    for (int row = 0; row < kDraws; ++row) {
+      selections.push_back({.banned = {0, 699}, .sampling = sampling, .noise = random_bits(3, row)});
+    }
+    const std::vector<Selected> lone = one->select(Framed(*one, logits), selections);
+    for (Selection& selection : selections) selection.count = 2;
+    const std::vector<Selected> two = one->select(Framed(*one, logits), selections);
+    for (int row = 0; row < kDraws; ++row) {
+      ASSERT_EQ(lone[row].candidates.size(), 1);
+      EXPECT_EQ(lone[row].candidates[0].token, two[row].candidates[0].token) << sampling.top_p << ", row " << row;
+      EXPECT_EQ(lone[row].candidates[0].rank, two[row].candidates[0].rank);
+    }
+  }
+}
+
 TEST_P(Ops, SelectAtTheEdges) {
   Matrix logits(1, 67, 1);
   logits[0][66] = logits[0][40] = logits[0][9] = 2;
