@@ -34,11 +34,10 @@ Selection Rules::selection(TokenSpan tokens) const {
       next.bias.emplace_back(sequence.back(), bias);
   }
   if (presence_penalty != 0 || frequency_penalty != 0) {
-    Tokens generated(tokens.begin() + prompt_length, tokens.end());
-    std::ranges::sort(generated);
-    for (std::size_t i = 0; i < generated.size(); ++i) {
-      const bool first = i == 0 || generated[i] != generated[i - 1];
-      next.bias.emplace_back(generated[i], -frequency_penalty - (first ? presence_penalty : 0));
+    std::vector<bool> is_seen(std::ranges::max(tokens) + 1);
+    for (const Token token : tokens.subspan(prompt_length)) {
+      next.bias.emplace_back(token, -frequency_penalty - (is_seen[token] ? 0 : presence_penalty));
+      is_seen[token] = true;
     }
   }
   if (repetition_penalty != 1) {

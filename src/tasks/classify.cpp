@@ -25,6 +25,7 @@ Classification ranked(const std::vector<std::string>& labels, std::vector<float>
 }
 
 Pending<Classification> by_own_labels(const Loaded& model, const ClassifyRequest& request) {
+  if (request.hypothesis != ClassifyRequest().hypothesis) fail(ErrorCode::bad_request, "a template needs --labels");
   const std::string problem = model.config["problem_type"].text("");
   const bool separate = request.multi_label || problem == "multi_label_classification" || model.labels->size() == 1;
   Scoring scoring = separate ? Scoring::sigmoid : Scoring::softmax;

@@ -32,13 +32,7 @@ std::shared_ptr<Generator> make_search(Tokens start, GenerationSettings settings
                                        return writing->transcript.has_stopped();
                                      });
   }
-  if (settings.may_stop_early) {
-    settings.beams.stops = [blank = writing->transcript](std::span<const Token> tokens, const Rules& rules) {
-      Transcript trial = blank;
-      trial.add_all(tokens, rules);
-      return trial.has_stopped();
-    };
-  }
+  if (writing->transcript.may_stop()) settings.beams.stops = BeamTranscripts(writing->transcript);
   return std::make_shared<BeamSearch>(std::move(start), std::move(settings.rules), std::move(settings.beams));
 }
 
@@ -56,7 +50,6 @@ class Streamed final : public Stream::Source {
     if (settings.rules.no_source_ngram > 0) settings.rules.source = prompt.ids;
     const auto [format, matcher] = plan_reply(model, request, start, settings.rules.end_tokens);
     settings.rules.schema = matcher;
-    settings.may_stop_early = !settings.stops.empty() || format.one_call;
     at_max_length_ = settings.at_max_length;
     usage_ = usage_of(prompt);
 

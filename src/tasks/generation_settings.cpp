@@ -48,8 +48,9 @@ Number setting(std::optional<Number> requested, const Config& config, std::strin
                double high) {
   const double value = requested ? static_cast<double>(*requested) : config[key].real(fallback);
   if (value >= low && value <= high) return static_cast<Number>(value);
-  fail(requested ? ErrorCode::bad_request : ErrorCode::bad_checkpoint, "{} must be from {:g} to {:g}, not {:g}",
-       requested ? std::string(key) : config[key].where(), low, high, value);
+  fail(requested ? ErrorCode::bad_request : ErrorCode::bad_checkpoint, "{} must be from {} to {}, not {}",
+       requested ? std::string(key) : config[key].where(), low, high,
+       requested ? fmt::to_string(*requested) : fmt::to_string(value));
 }
 
 /// Reads token ids out of the model's settings.

@@ -13,7 +13,6 @@ struct GenerationSettings {
   Rules rules;
   BeamOptions beams;
   std::vector<std::string> stops;
-  bool may_stop_early = false;  ///< Whether its text can end a generation, and not only a token.
   FinishReason at_max_length = FinishReason::length;
 };
 

@@ -33,8 +33,9 @@ class Jobs {
   }
 
   [[nodiscard]] bool wait(std::chrono::milliseconds timeout) const {
-    for (const auto& job : jobs_) {
-      if (!job->wait({})) return job->wait(timeout) && wait({});
+    // The newest is usually the last to end, so thousands of windows cost one wait, and not one search for each.
+    for (auto job = jobs_.rbegin(); job != jobs_.rend(); ++job) {
+      if (!(*job)->wait({})) return (*job)->wait(timeout) && wait({});
     }
     return true;
   }

@@ -1,6 +1,7 @@
 #include "tasks/transcript.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "tasks/reply_format.h"
 
@@ -8,7 +9,10 @@ namespace simak::tasks {
 
 Transcript::Transcript(const Loaded& model, const Tokens& context, std::vector<std::string> stops,
                        const text::ReplyFormat& format)
-    : tokenizer_(model.tokenizer), detokenizer_(*tokenizer_, context, std::move(stops)), parser_(format) {
+    : may_stop_(!stops.empty() || format.one_call),
+      tokenizer_(model.tokenizer),
+      detokenizer_(*tokenizer_, context, std::move(stops)),
+      parser_(format) {
   if (format.reasoning != text::Reasoning::none || format.calls != text::CallFormat::none)
     markers_ = special_markers(model);
 }
@@ -36,6 +40,15 @@ Delta Transcript::finish() {
   parser_.push(detokenizer_.finish(), delta);
   parser_.finish(delta);
   return delta;
+}
+
+bool BeamTranscripts::operator()(std::span<const Token> tokens, const Rules& rules) {
+  if (tokens.size() > children_.begin()->first.size()) parents_ = std::exchange(children_, {});
+  Tokens beam(tokens.begin(), tokens.end() - 1);
+  Transcript transcript = parents_.at(beam);
+  transcript.add({{tokens.back()}}, rules);
+  beam.push_back(tokens.back());
+  return children_.emplace(std::move(beam), std::move(transcript)).first->second.has_stopped();
 }
 
 }  // namespace simak::tasks

@@ -23,14 +23,17 @@ std::string dumped(const Json& value) { return value.dump(-1, ' ', false, Json::
 /// Each weight as 16 bits, low byte first, in base64.
 void append_weights(std::string& page, std::span<const float> weights) {
   constexpr std::string_view kDigits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+  const std::size_t start = page.size();
+  page.append((2 * weights.size() + 2) / 3 * 4, '=');
+  char* digit = &page[start];
   std::uint32_t pending = 0;
   int bits = 0;
   for (const float weight : weights) {
     const auto level = static_cast<std::uint32_t>(std::lrint(weight * 65535));
     pending = pending << 16 | (level & 0xFF) << 8 | (level >> 8 & 0xFF);
-    for (bits += 16; bits >= 6; bits -= 6) page += kDigits[pending >> (bits - 6) & 63];
+    for (bits += 16; bits >= 6; bits -= 6) *digit++ = kDigits[pending >> (bits - 6) & 63];
   }
-  if (bits > 0) page.append(1, kDigits[pending << (6 - bits) & 63]).append((6 - bits) / 2, '=');
+  if (bits > 0) *digit = kDigits[pending << (6 - bits) & 63];
 }
 
 }  // namespace
