@@ -4,6 +4,8 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <set>
+#include <sstream>
 
 namespace simak::cli {
 namespace {
@@ -20,14 +22,36 @@ std::string unshield(std::string word) {
   return word;
 }
 
+/// Of "--top-k" or "--top_k".
+std::set<std::string> words_of(std::string option) {
+  std::ranges::replace_if(option, [](char c) { return c == '-' || c == '_'; }, ' ');
+  std::istringstream words(option);
+  return {std::istream_iterator<std::string>(words), {}};
+}
+
+/// Other programs call our options such things as --max_new_tokens and --num-beams.
+std::string complaint_about(const std::string& word, const CLI::App& app) {
+  if (!word.starts_with('-')) return fmt::format("{:?} is one argument too many", word);
+  const std::string typed = word.substr(0, word.find('='));
+  const std::set<std::string> words = words_of(typed);
+  for (const CLI::Option* option : app.get_options()) {
+    if (option->nonpositional() && std::ranges::includes(words, words_of(option->get_name()))) {
+      return fmt::format("there is no option {}, but there is {}", typed, option->get_name());
+    }
+  }
+  return "there is no option " + typed;
+}
+
 }  // namespace
 
 struct Arguments::State {
   CLI::App app;
   std::vector<std::string> words;
 
-  CLI::Option* add(const std::string& name, const std::string& placeholder, Setter set, const char* help) {
-    const auto take = [name, set = std::move(set)](const CLI::results_t& results) {
+  CLI::Option* add(const std::string& name, const std::string& placeholder, Setter set, const char* help,
+                   bool repeats = false) {
+    const auto take = [name, set = std::move(set), repeats](const CLI::results_t& results) {
+      if (results.size() > 1 && !repeats) throw UsageError(name + " is given more than once");
       for (const std::string& result : results) {
         const std::string value = unshield(result);
         try {
@@ -38,7 +62,7 @@ struct Arguments::State {
       }
       return true;
     };
-    return app.add_option(name, CLI::callback_t(take), help)->type_name(placeholder);
+    return app.add_option(name, CLI::callback_t(take), help)->type_name(placeholder)->take_all();
   }
 };
 
@@ -59,10 +83,8 @@ void Arguments::positional(const char* name, std::string& target, const char* he
 }
 
 void Arguments::positionals(const char* name, std::vector<std::string>& target, const char* help) {
-  state_->add(
-            name, "", [&target](const std::string& value) { target.push_back(value); }, help)
-      ->expected(1, -1)
-      ->allow_extra_args();
+  const auto add = [&target](const std::string& value) { target.push_back(value); };
+  state_->add(name, "", add, help, true)->expected(1, -1)->allow_extra_args();
 }
 
 void Arguments::flag(const char* name, bool& target, const char* help, bool value) {
@@ -78,13 +100,13 @@ void Arguments::text(const char* name, const char* placeholder, std::optional<st
 }
 
 void Arguments::texts(const char* name, const char* placeholder, std::vector<std::string>& target, const char* help) {
-  state_->add(name, placeholder, [&target](const std::string& value) { target.push_back(value); }, help)->take_all();
+  state_->add(name, placeholder, [&target](const std::string& value) { target.push_back(value); }, help, true);
 }
 
 void Arguments::refuse_number(bool whole, std::optional<double> min, std::optional<double> max) {
   std::string expected = whole ? "a whole number" : "a number";
-  if (min) expected += fmt::format(max ? fmt::runtime(" from {:g}") : fmt::runtime(" of at least {:g}"), *min);
-  if (max) expected += fmt::format(" up to {:g}", *max);
+  if (min) expected += fmt::format(max ? fmt::runtime(" from {}") : fmt::runtime(" of at least {}"), *min);
+  if (max) expected += fmt::format(" up to {}", *max);
   throw UsageError(expected);
 }
 
@@ -96,6 +118,8 @@ void Arguments::parse() {
   } catch (const CLI::CallForHelp&) {
     fmt::print("{}", state_->app.help());
     throw HelpShown();
+  } catch (const CLI::ExtrasError&) {
+    throw UsageError(complaint_about(unshield(state_->app.remaining().at(0)), state_->app));
   } catch (const CLI::ParseError& error) {
     throw UsageError(error.what());
   }

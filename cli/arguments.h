@@ -10,6 +10,8 @@
 #include <utility>
 #include <vector>
 
+#include "wire/names.h"
+
 namespace simak::cli {
 
 /// The command line is wrong: exit status 2.
@@ -67,17 +69,17 @@ class Arguments {
   }
 
   template <class T, class Target>
-  void choice(const char* name, Target& target, const std::vector<std::pair<const char*, T>>& choices,
-              const char* help) {
-    std::string words;
-    for (const auto& [word, value] : choices) words.append(words.empty() ? "" : "|").append(word);
-    const auto set = [&target, choices, words](const std::string& text) {
-      for (const auto& [word, value] : choices) {
-        if (text == word) return void(target = value);
-      }
-      throw UsageError(words);
+  void choice(const char* name, Target& target, wire::Names<T> names, const char* help) {
+    const std::string words = wire::joined(names, "|");
+    const auto set = [&target, kept = std::vector(names.begin(), names.end()), words](const std::string& text) {
+      const std::optional<T> value = wire::value_named<T>(kept, text);
+      target = value ? *value : throw UsageError(words);
     };
     option(name, words, set, help);
+  }
+  template <class T, class Target>
+  void choice(const char* name, Target& target, std::initializer_list<wire::Named<T>> names, const char* help) {
+    choice<T>(name, target, wire::Names<T>(names), help);
   }
 
   /// Throws `UsageError` or `HelpShown`.

@@ -26,8 +26,15 @@ Batch::Batch(const Settings& settings, BatchTraits traits)
       window_size_(traits.in_turn ? 1 : static_cast<std::size_t>(std::max(settings.engine.step_tokens, 512))),
       one_input_(traits.one_input) {
   const IoSettings& io = settings.io;
-  if (!io.output) return;
   std::error_code missing;
+  if (io.texts.size() == 1 && io.texts.front().find_first_of("./") != std::string::npos &&
+      std::filesystem::is_regular_file(io.texts.front(), missing)) {
+    print_note(fmt::format("{:?} is taken as the text itself; --input reads a file's lines", io.texts.front()));
+  }
+  if (!io.output) return;
+  if (!json_ && !traits.plain_is_json && (io.output->ends_with(".json") || io.output->ends_with(".jsonl"))) {
+    print_note(fmt::format("{} gets the plain output, since there is no --json", *io.output));
+  }
   const std::string input = io.input.value_or("-") == "-" ? "/dev/stdin" : io.input.value_or("");
   if (io.texts.empty() && output_.replaces() && std::filesystem::equivalent(input, *io.output, missing)) {
     throw UsageError("--output names the input file, which would be lost; choose another name");
@@ -158,7 +165,7 @@ int Batch::finish() {
   if (npy_) {
     npy_->finish();
     if (blank_ + failed_ > 0) {
-      print_note(fmt::format("rows follow the input's lines, so {} blank or failed lines have a row of NaN",
+      print_note(fmt::format("rows follow the input's lines, so each blank or failed line has a row of NaN: {} in all",
                              blank_ + failed_));
     }
   }

@@ -36,6 +36,7 @@ struct BatchTraits {
   bool writes_npy = false;
   bool in_turn = false;    ///< An input is submitted only when the result before it has been written.
   bool one_input = false;  ///< The output can hold one result only.
+  bool plain_is_json = false;
 };
 
 /// Takes a command's inputs to its output, in order, with enough of them pending to keep the engine full.

@@ -61,10 +61,7 @@ void add_output(Arguments& arguments, Settings& settings) {
 }
 
 void add_precision(Arguments& arguments, Precision& precision) {
-  arguments.choice<Precision>(
-      "--precision", precision,
-      {{"f32", Precision::f32}, {"bf16", Precision::bf16}, {"int8", Precision::int8}, {"int4", Precision::int4}},
-      "Precision of the weights (default: bf16)");
+  arguments.choice<Precision>("--precision", precision, wire::kPrecisions, "Precision of the weights (default: bf16)");
 }
 
 void add_engine(Arguments& arguments, Settings& settings) {
@@ -75,8 +72,7 @@ void add_engine(Arguments& arguments, Settings& settings) {
                          "Of the KV cache (default: auto, which is 16 bits unless the precision is f32)");
   arguments.flag("--no-weight-cache", engine.cache_weights, "Neither read nor write the cache of packed weights",
                  false);
-  arguments.choice<DeviceKind>("--device", engine.device, {{"cpu", DeviceKind::cpu}, {"cuda", DeviceKind::cuda}},
-                               "Where the model runs (default: cpu)");
+  arguments.choice<DeviceKind>("--device", engine.device, wire::kDevices, "Where the model runs (default: cpu)");
   arguments.text("--draft", "MODEL", engine.draft, "A smaller model with the same tokenizer, to propose tokens");
   arguments.number<int>("--threads", engine.threads, {1, 1024}, "Default: all the cores that the process may use");
   arguments.option(

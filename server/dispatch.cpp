@@ -45,7 +45,11 @@ Response dispatch(Call& call, decltype(Response::headers)& headers) {
   }
   if (!route->is_public) call.user = check_key(request, settings.access);
   if (is_post) call.read_body(route->parameters);
-  return route->answer(call);
+  try {
+    return route->answer(call);
+  } catch (const Error& error) {
+    throw Error(error.code(), with_parameter_names(error.what(), route->parameters));
+  }
 }
 
 }  // namespace

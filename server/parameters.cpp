@@ -34,4 +34,15 @@ void check(const Value& object, const Parameters& parameters) {
   });
 }
 
+std::string with_parameter_names(std::string message, const Parameters& parameters) {
+  for (auto at = message.find("--"); at != std::string::npos; at = message.find("--", at + 2)) {
+    if (at > 0 && message[at - 1] != ' ') continue;
+    std::string name = message.substr(at + 2, message.find_first_not_of("abcdefghijklmnopqrstuvwxyz-", at) - at - 2);
+    std::ranges::replace(name, '-', '_');
+    if (std::ranges::count(parameters, name, &Parameter::name) > 0)
+      message.replace(at, name.size() + 2, '"' + name + '"');
+  }
+  return message;
+}
+
 }  // namespace simak::server

@@ -31,4 +31,7 @@ std::vector<std::string_view> alternatives(std::string_view text);
 /// Refuses a member that is not listed, has another type, or asks for what is not implemented.
 void check(const Value& object, const Parameters& parameters);
 
+/// The engine's messages name the command's options, such as --target-lang. Those that are parameters become those.
+std::string with_parameter_names(std::string message, const Parameters& parameters);
+
 }  // namespace simak::server

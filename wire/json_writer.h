@@ -36,6 +36,8 @@ class JsonWriter {
     return *this;
   }
   void raw_field(std::string_view name, std::string_view json);
+  /// Makes room for so many more bytes: growing by steps would copy a large text, and hold it twice.
+  void reserve(std::size_t bytes) { out_.reserve(out_.size() + bytes); }
   void close() { out_ += '}'; }
 
  private:

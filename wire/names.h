@@ -1,6 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
 #include <utility>
 
 #include "simak/result.h"
@@ -8,7 +13,31 @@
 // What the command line, the server and Python call the values of enumerations.
 namespace simak::wire {
 
-inline constexpr auto kAggregations = std::to_array<std::pair<const char*, Aggregation>>({
+template <class T>
+using Named = std::pair<std::string_view, T>;
+template <class T>
+using Names = std::span<const Named<T>>;
+
+template <class T>
+std::optional<T> value_named(Names<T> names, std::string_view name) {
+  const auto found = std::ranges::find(names, name, &Named<T>::first);
+  return found == names.end() ? std::nullopt : std::optional(found->second);
+}
+
+template <class T>
+std::string joined(Names<T> names, std::string_view between) {
+  std::string all;
+  for (const auto& [name, value] : names) all.append(all.empty() ? "" : between).append(name);
+  return all;
+}
+
+inline constexpr auto kPrecisions = std::to_array<Named<Precision>>(
+    {{"f32", Precision::f32}, {"bf16", Precision::bf16}, {"int8", Precision::int8}, {"int4", Precision::int4}});
+inline constexpr auto kDevices =
+    std::to_array<Named<DeviceKind>>({{"cpu", DeviceKind::cpu}, {"cuda", DeviceKind::cuda}});
+inline constexpr auto kToolChoices = std::to_array<Named<ToolChoice>>(
+    {{"auto", ToolChoice::automatic}, {"none", ToolChoice::none}, {"required", ToolChoice::required}});
+inline constexpr auto kAggregations = std::to_array<Named<Aggregation>>({
     {"simple", Aggregation::simple},
     {"first", Aggregation::first},
     {"average", Aggregation::average},

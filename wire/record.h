@@ -24,7 +24,6 @@ class Record {
   [[nodiscard]] bool is_text() const { return !object_; }
   /// Whether this is a JSON object with a field that holds an input.
   [[nodiscard]] bool has_input_field() const;
-  [[nodiscard]] bool has(const char* field) const;
   /// The `id` field as JSON text. Empty if there is none.
   [[nodiscard]] std::string id() const;
 
@@ -34,8 +33,6 @@ class Record {
   [[nodiscard]] Input input() const;
   /// Whichever of the two fields is there.
   [[nodiscard]] std::optional<Input> input(const char* text_field, const char* ids_field) const;
-  /// The `messages` field, which stands in place of an input.
-  [[nodiscard]] std::optional<std::vector<Message>> messages() const;
   /// The `values` field, or a text that is such a list.
   [[nodiscard]] Series series() const;
   /// Sets the prompt from the text, `token_ids` or `messages`, and the settings that a line may have of its own.
@@ -45,9 +42,11 @@ class Record {
                                                    const std::optional<std::string>& option = {}) const;
   /// The `source_lang` and `target_lang` fields, over the options.
   [[nodiscard]] LanguagePair languages(const LanguagePair& options) const;
-  [[nodiscard]] std::optional<std::uint64_t> seed() const;
 
  private:
+  [[nodiscard]] bool has(const char* field) const;
+  [[nodiscard]] std::optional<std::vector<Message>> messages() const;
+  [[nodiscard]] std::optional<std::uint64_t> seed() const;
   [[nodiscard]] const nlohmann::json* find(const char* field) const;
   void refuse_both(const char* one, const char* other) const;
 

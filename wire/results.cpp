@@ -72,6 +72,9 @@ void write(JsonWriter& json, const Attention& result) {
   if (!result.source_tokens.empty()) json.field("source_tokens", listed(result.source_tokens));
   if (result.text) json.field("text", *result.text);
   json.field("layers", longest(&AttentionMap::layers)).field("heads", longest(&AttentionMap::heads));
+  std::size_t weights = 0;
+  for (const AttentionMap& map : result.maps) weights += map.weights.size();
+  json.reserve(weights * sizeof "0.000123456789,");
   json.field("maps", [&](JsonWriter& object) {
     for (const AttentionMap& map : result.maps) object.field(name_of(map.kind), nested(map));
   });

@@ -50,6 +50,9 @@ int run_attention(Arguments& arguments) {
   const std::string file = settings.io.output.value_or("");
   const bool as_page = file.ends_with(".html") || file.ends_with(".htm");
   const bool as_tensors = file.ends_with(".safetensors");
+  for (const char* picture : {".png", ".jpg", ".svg", ".pdf"}) {
+    if (file.ends_with(picture)) throw UsageError("--output takes no picture, but a .html page can export one");
+  }
   if ((as_page || as_tensors) && settings.io.json)
     throw UsageError("--json cannot go with a .html or .safetensors output");
   const HeatMapStyle style{.each_head = !options.layers.empty() && !options.heads.empty(), .on_screen = file.empty()};

@@ -98,11 +98,13 @@ std::vector<Row> measure_generator(Engine& engine, const Workload& work, const M
   const int short_prompt = std::clamp(context / 4, 1, 8);
   const int steps = std::min(work.new_tokens, context - short_prompt - 1);
   Stopwatch watch(engine, work.rounds);
-  // The time for one token is taken off, and the prompts' time with it.
+  watch.generate(1, short_prompt, 1);  // Warms up.
+  // The time for one token is taken off, and the prompts' time with it, unless a busy machine has made it the longer.
   const auto decode = [&](const char* name, int sequences) {
     const double first = watch.generate(sequences, short_prompt, 1);
     const double all = watch.generate(sequences, short_prompt, 1 + steps);
-    return Row{name, fmt::format("{} x {} tokens", sequences, steps), sequences * steps / (all - first)};
+    return Row{name, fmt::format("{} x {} tokens", sequences, steps),
+               sequences * steps / (all > first ? all - first : all)};
   };
   Row lone = decode("decode_lone", 1);
   Row batched = decode("decode_batch", work.batch);
@@ -162,9 +164,10 @@ int run_bench(Arguments& arguments) {
   Output output(settings.io.output);
   Engine engine = open_engine(settings);
   const Description model = engine.describe();
+  const bool generates = std::ranges::count(model.tasks, "generate") > 0;
+  if (!generates) engine.require("embed");
   const MachineLimits limits = engine.measure_limits();
-  const std::vector<Row> rows =
-      model.family == Family::encoder_only ? measure_encoder(engine, work) : measure_generator(engine, work, limits);
+  const std::vector<Row> rows = generates ? measure_generator(engine, work, limits) : measure_encoder(engine, work);
   Reply reply(output.buffer(), settings.io.json, nullptr, false);
   write(reply, model, settings.engine.precision, limits, rows);
   output.commit();

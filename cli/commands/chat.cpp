@@ -80,7 +80,7 @@ int chat_on_terminal(const Settings& settings, const GenerateRequest& request) {
 }
 
 int chat_by_lines(const Settings& settings, const GenerateRequest& request) {
-  Batch batch(settings, {.in_turn = true});
+  Batch batch(settings, {.in_turn = true, .plain_is_json = request.schema.has_value()});
   Engine engine = open_engine(settings, "chat");
   Conversation conversation(engine, request);
   return batch.run([&](const Record& record) {
@@ -102,6 +102,7 @@ int run_chat(Arguments& arguments) {
   GenerateRequest request;
   add_common(arguments, settings);
   add_generation(arguments, request);
+  add_schema(arguments, request);
   arguments.parse();
   if (request.raw) throw UsageError("chat needs the chat template, which --raw turns off");
   request.truncate = settings.truncate;

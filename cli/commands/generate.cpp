@@ -27,7 +27,7 @@ int run_generate(Arguments& arguments) {
   arguments.parse();
   options.truncate = settings.truncate;
 
-  Batch batch(settings, {.standard_input = Stdin::document});
+  Batch batch(settings, {.standard_input = Stdin::document, .plain_is_json = options.schema.has_value()});
   Engine engine = open_engine(settings, "generate");
   return batch.run([&](const Record& record) {
     Stream stream = engine.generate(record.generation(options));

@@ -18,7 +18,7 @@ int run_tag(Arguments& arguments) {
   add_common(arguments, settings);
   arguments.group("TAGGING (a window slides over a long text, so none is truncated)");
   arguments.choice<Aggregation>(
-      "--aggregation", request.aggregation, {wire::kAggregations.begin(), wire::kAggregations.end()},
+      "--aggregation", request.aggregation, wire::kAggregations,
       "How tokens become entities (default: simple); first, average and max keep words whole");
   arguments.number<int>("--overlap", request.overlap, {0},
                         "Tokens that one window shares with the next (default: 128)");

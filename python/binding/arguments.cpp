@@ -1,7 +1,6 @@
 #include "arguments.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <unordered_map>
 
@@ -68,9 +67,15 @@ void convert(nb::handle given, const char* name, Input& value) {
 }
 
 void convert(nb::handle given, const char* name, Precision& value) {
-  static constexpr auto kNames = std::to_array<std::pair<const char*, Precision>>(
-      {{"f32", Precision::f32}, {"bf16", Precision::bf16}, {"int8", Precision::int8}, {"int4", Precision::int4}});
-  value = chosen<Precision>(given, name, kNames);
+  value = chosen<Precision>(given, name, wire::kPrecisions);
+}
+
+void convert(nb::handle given, const char* name, DeviceKind& value) {
+  value = chosen<DeviceKind>(given, name, wire::kDevices);
+}
+
+void convert(nb::handle given, const char* name, Aggregation& value) {
+  value = chosen<Aggregation>(given, name, wire::kAggregations);
 }
 
 std::string json_of(nb::handle given, const char* name) {

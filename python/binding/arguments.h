@@ -5,11 +5,11 @@
 
 #include <concepts>
 #include <limits>
-#include <span>
 #include <string>
 #include <vector>
 
 #include "simak/engine.h"
+#include "wire/names.h"
 
 namespace simak::python {
 
@@ -33,6 +33,8 @@ void convert(nb::handle given, const char* name, float& value);
 void convert(nb::handle given, const char* name, std::string& value);
 void convert(nb::handle given, const char* name, Input& value);
 void convert(nb::handle given, const char* name, Precision& value);
+void convert(nb::handle given, const char* name, DeviceKind& value);
+void convert(nb::handle given, const char* name, Aggregation& value);
 /// A string is taken to be JSON already.
 std::string json_of(nb::handle given, const char* name);
 /// Of a str or an os.PathLike.
@@ -67,17 +69,11 @@ T converted(nb::handle given, const char* name) {
 }
 
 template <class T>
-using Names = std::span<const std::pair<const char*, T>>;
-
-template <class T>
-T chosen(nb::handle given, const char* name, Names<T> names) {
+T chosen(nb::handle given, const char* name, wire::Names<T> names) {
   const auto text = converted<std::string>(given, name);
-  std::string all;
-  for (const auto& [spelling, value] : names) {
-    if (text == spelling) return value;
-    all += (all.empty() ? "" : ", ") + std::string(spelling);
-  }
-  throw Error(ErrorCode::bad_request, std::string(name) + " must be one of " + all + ", not '" + text + "'");
+  if (const auto value = wire::value_named(names, text)) return *value;
+  throw Error(ErrorCode::bad_request,
+              std::string(name) + " must be one of " + wire::joined(names, ", ") + ", not '" + text + "'");
 }
 
 /// Keyword arguments, or a dict's entries.

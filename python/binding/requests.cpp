@@ -1,9 +1,5 @@
 #include "requests.h"
 
-#include <array>
-
-#include "wire/names.h"
-
 namespace simak::python {
 namespace {
 
@@ -70,8 +66,6 @@ void read_instruction(Fields& fields, Instruction& prompt) {
 }
 
 void read_tools(Fields& fields, Tools& tools) {
-  static constexpr auto kChoices = std::to_array<std::pair<const char*, ToolChoice>>(
-      {{"auto", ToolChoice::automatic}, {"none", ToolChoice::none}, {"required", ToolChoice::required}});
   if (const auto offered = fields.take("tools"); offered.is_valid()) {
     tools.offered.clear();
     for (const nb::handle tool : items_of(offered, "tools")) tools.offered.push_back(json_of(tool, "a tool"));
@@ -82,7 +76,7 @@ void read_tools(Fields& fields, Tools& tools) {
       Fields named(choice, "tool_choice");
       convert(Fields(function_of(named, choice), "tool_choice").require("name"), "name", tools.name);
     }
-    tools.choice = tools.name ? ToolChoice::required : chosen<ToolChoice>(choice, "tool_choice", kChoices);
+    tools.choice = tools.name ? ToolChoice::required : chosen<ToolChoice>(choice, "tool_choice", wire::kToolChoices);
   }
   fields.read("parallel_tool_calls", tools.parallel).read("strict_tools", tools.strict);
 }
@@ -105,12 +99,7 @@ std::vector<std::pair<Token, float>> biases_of(nb::handle given) {
 }  // namespace
 
 void read_options(Fields& fields, Options& options) {
-  static constexpr auto kDevices =
-      std::to_array<std::pair<const char*, DeviceKind>>({{"cpu", DeviceKind::cpu}, {"cuda", DeviceKind::cuda}});
-  fields.read("precision", options.precision);
-  if (const auto device = fields.take("device"); device.is_valid()) {
-    options.device = chosen<DeviceKind>(device, "device", kDevices);
-  }
+  fields.read("precision", options.precision).read("device", options.device);
   fields.read("threads", options.threads).read("kv_memory", options.kv_bytes).read("kv_int8", options.kv_int8);
   fields.read("step_tokens", options.step_tokens).read("reuse_prefixes", options.reuse_prefixes);
   fields.read("cache_weights", options.cache_weights).read("context", options.context);
@@ -179,10 +168,7 @@ void read_options(Fields& fields, ClassifyRequest& request) {
 }
 
 void read_options(Fields& fields, TagRequest& request) {
-  if (const auto given = fields.take("aggregation"); given.is_valid()) {
-    request.aggregation = chosen<Aggregation>(given, "aggregation", wire::kAggregations);
-  }
-  fields.read("overlap", request.overlap);
+  fields.read("aggregation", request.aggregation).read("overlap", request.overlap);
 }
 
 void read_options(Fields& fields, AnswerRequest& request) {

@@ -1,3 +1,4 @@
+#include "server/routes/choices.h"
 #include "server/routes/conversation.h"
 #include "server/routes/generation.h"
 #include "server/routes/routes.h"

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <set>
 
+#include "server/routes/choices.h"
 #include "server/routes/conversation.h"
 #include "server/routes/generation.h"
 #include "server/routes/inputs.h"

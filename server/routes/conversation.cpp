@@ -1,5 +1,7 @@
 #include "server/routes/conversation.h"
 
+#include "wire/names.h"
+
 namespace simak::server {
 namespace {
 
@@ -14,10 +16,10 @@ Value unwrap(const Value& object, const char* type, Shape shape) {
 void read_tool_choice(const Value& choice, Shape shape, Tools& tools) {
   if (!choice) return;
   if (!choice.is_text()) tools.name = unwrap(choice, "function", shape)["name"].text();
-  const std::string mode = tools.name ? "required" : choice.text();
-  if (mode != "auto" && mode != "none" && mode != "required")
-    choice.refuse(R"(must be "auto", "none", "required" or a function)");
-  tools.choice = mode == "auto" ? ToolChoice::automatic : mode == "none" ? ToolChoice::none : ToolChoice::required;
+  const auto mode =
+      tools.name ? ToolChoice::required : wire::value_named<ToolChoice>(wire::kToolChoices, choice.text());
+  if (!mode) choice.refuse(R"(must be "auto", "none", "required" or a function)");
+  tools.choice = *mode;
 }
 
 std::string read_tool(const Value& tool, Shape shape, bool& strict) {

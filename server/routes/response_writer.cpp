@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "server/routes/generation.h"
+#include "server/routes/choices.h"
 
 namespace simak::server {
 

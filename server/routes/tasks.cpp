@@ -76,10 +76,10 @@ auto submit_classify(Call& call, const Value& input) {
 
 auto submit_tag(Call& call, const Value& input) {
   const Value given = call.body["aggregation"];
-  const std::string name = given.optional_text().value_or("simple");
-  const auto* found = std::ranges::find_if(wire::kAggregations, [&](const auto& known) { return name == known.first; });
-  if (found == wire::kAggregations.end()) given.refuse("must be simple, first, average, max or none");
-  return call.engine().tag({record_of(input).text(), found->second, call.body["overlap"].integer(0)});
+  const auto aggregation =
+      wire::value_named<Aggregation>(wire::kAggregations, given.optional_text().value_or("simple"));
+  if (!aggregation) given.refuse("must be one of " + wire::joined<Aggregation>(wire::kAggregations, ", "));
+  return call.engine().tag({record_of(input).text(), *aggregation, call.body["overlap"].integer(0)});
 }
 
 auto submit_answer(Call& call, const Value& input) {

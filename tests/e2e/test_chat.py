@@ -36,6 +36,11 @@ def test_each_line_of_a_pipe_is_a_turn(simak):
     assert [result["text"] for result in results] == replies(simak, "Name a river.", "And another?", options=options)
 
 
+def test_each_reply_follows_a_schema(simak):
+    results = simak.json("chat", MODEL, "--schema", '{"enum": ["yes", "no"]}', "Tea?", "Milk?")
+    assert [json.loads(result["text"]) in ("yes", "no") for result in results] == [True, True]
+
+
 def test_earlier_turns_are_not_computed_again(simak):
     first, second = simak.json("chat", MODEL, *SHORT, stdin="a" * 200 + "\nb\n")
     # The cache holds whole pages of 32 tokens.

@@ -80,6 +80,12 @@ class TestUsage:
             (["generate", GPT2, "a", "--max-tokens", "0"], "--max-tokens"),
             (["generate", GPT2, "a", "--max-tokens", "1.5"], "--max-tokens"),
             (["generate", GPT2, "a", "--max-tokens", "99999999999"], "--max-tokens"),
+            (["generate", GPT2, "a", "--context", "0"], "from 1 up to 16777216,"),
+            (["generate", GPT2, "a", "--max_new_tokens=[3]"], "no option --max_new_tokens, but there is --max-tokens;"),
+            (["generate", GPT2, "a", "--greedy"], "there is no option --greedy;"),
+            (["generate", GPT2, "a", "--seed=1", "--seed=2"], "--seed is given more than once"),
+            (["inspect", GPT2, "{a}"], '"{a}" is one argument too many'),
+            (["attention", BERT, "a", "--output", "maps.png"], ".html page"),
             (["generate", GPT2, "a", "--temperature", "nan"], "--temperature"),
             (["generate", GPT2, "a", "--top-p", "0,9"], "--top-p"),
             (["generate", GPT2, "a", "--seed", "-1"], "--seed"),
@@ -102,6 +108,15 @@ class TestUsage:
         done = simak.run("embed", BERT, "a", *option.split())
         assert done.returncode == 1
         assert f"{option} is not supported" in done.stderr.decode()
+
+    def test_a_limit_is_given_in_full(self, simak):
+        assert b"to 16777216, not 99999999" in simak.run("generate", GPT2, "a", "--max-tokens=99999999").stderr
+
+    def test_a_likely_slip_is_noted(self, simak, tmp_path):
+        done = simak.run("tokenize", GPT2, __file__)
+        assert (done.stdout, b"--input" in done.stderr) == (plain_ids(__file__), True)
+        assert b"--json" in simak.run("tokenize", GPT2, "a.", "--output", tmp_path / "a.json").stderr
+        assert simak.run("tokenize", GPT2, "a.", "--output", tmp_path / "a.json", "--json").stderr == b""
 
     def test_arguments_stay_text(self, simak):
         texts = ["[a, b]", "[]", "[[aabb]]", "{}", "%%", "++", "embed", '{"text": "a"}', " a ", "", "-5", "- a"]
@@ -308,7 +323,12 @@ class TestResults:
 
     @pytest.mark.parametrize(
         ("model", "rows"),
-        [(GPT2, ["prefill", "decode_lone", "decode_batch"]), (T5, ["decode_batch"]), (BERT, ["embed_batch"])],
+        [
+            (GPT2, ["prefill", "decode_lone", "decode_batch"]),
+            (T5, ["decode_batch"]),
+            (BERT, ["embed_batch"]),
+            (MODELS.parent / "tasks/models/gpt2-classify", ["embed_lone"]),
+        ],
     )
     def test_bench(self, simak, model, rows):
         [result] = simak.json("bench", model, "--threads", 1)

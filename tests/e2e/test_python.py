@@ -1,5 +1,6 @@
 """The Python package's results and errors. It is held to the command and the server, and they to `transformers`."""
 
+import ast
 import dataclasses
 import html
 import itertools
@@ -9,6 +10,7 @@ import pickle
 import re
 import subprocess
 import sys
+import typing
 from pathlib import Path
 
 import numpy as np
@@ -208,6 +210,18 @@ def test_map_goes_on_after_a_failure_and_reads_no_further_than_it_must(models):
     assert int(next(endless)) < 3000 + 1024
 
 
+def test_the_coroutines_are_declared_as_the_methods_are():
+    """A type checker cannot derive them: it would lose either the overloads or the arguments' names."""
+
+    def declared(module):
+        nodes = ast.walk(ast.parse(Path(module.__file__).read_text()))
+        methods = (node for node in nodes if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef))
+        tasks = (method for method in methods if method.name in typing.get_args(package.options.Task))
+        return {(task.name, ast.unparse(task.args), ast.unparse(task.returns)) for task in tasks}
+
+    assert declared(package.aio) == {task for task in declared(package.model) if task[2] != "Any"} != set()
+
+
 def test_an_error_names_the_input_and_the_keyword(models):
     with pytest.raises(
         package.BadRequestError, match=r"^input 1: the input has \d+ tokens.* use `truncate`$"
@@ -223,6 +237,7 @@ def test_an_error_names_the_input_and_the_keyword(models):
         (lambda m: m["bert"].generate("a"), package.UnsupportedError, "embed"),
         (lambda m: m["t5"].chat("a"), package.UnsupportedError, "chat"),
         (lambda m: m["llama"].chat("a", raw=True), ValueError, "chat template"),
+        (lambda m: m["bert-classify"].classify("a", template="On {}."), ValueError, "needs `labels`"),
         (lambda m: m["bert"].embed(b"a"), TypeError, "not bytes"),
         (lambda m: m["bert"].embed({"a", "b"}), TypeError, "not set"),
         (lambda m: m["bert"].embed([1, 2.0]), TypeError, "token id: expected an int, not float"),

@@ -98,6 +98,11 @@ def test_a_bad_input_is_named(server):
     assert server.error("/v1/tokenize", {"model": "gru", "text": "a"})
 
 
+def test_advice_names_parameters_and_not_the_commands_options(server):
+    assert server.error("/v1/score", {"model": "t5", "text": TEXT})["message"].endswith('give one with "target"')
+    assert server.error("/v1/fill", {"text": "<mask>" + "a" * 999})["message"].endswith('use "truncate"')
+
+
 def test_attention_maps_have_a_limit(server):
     body = {"model": "t5", "text": "a" * 900}
     assert "at most 4194304" in server.error("/v1/attention", body)["message"]
