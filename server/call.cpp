@@ -78,13 +78,16 @@ Model& Call::find_model(std::string_view name) {
 }
 
 Engine& Call::choose_model(std::string_view task) {
-  const auto is_able = [&](const Model& model) {
-    return task.empty() || std::ranges::count(model.description.tasks, task) > 0;
-  };
   const Value name = body["model"];
-  model_ = !name && std::ranges::count_if(service.models, is_able) == 1
-               ? &*std::ranges::find_if(service.models, is_able)
-               : &find_model(name.text());
+  std::vector<std::string_view> able;
+  for (const Model& model : service.models) {
+    if (task.empty() || std::ranges::count(model.description.tasks, task) > 0) able.push_back(model.name);
+  }
+  if (!name && able.empty()) {
+    throw Refusal(400, fmt::format("no model of this server has the task {}; /v1/models lists theirs", task), "model");
+  }
+  if (!name && able.size() > 1) name.refuse(fmt::format("is required: it may be {}", fmt::join(able, " or ")));
+  model_ = &find_model(name ? name.text() : std::string(able.front()));
   if (!task.empty()) engine().require(task);
   return engine();
 }

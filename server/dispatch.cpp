@@ -1,16 +1,25 @@
 #include "server/dispatch.h"
 
-#include <algorithm>
-
 #include "server/guard.h"
 #include "server/routes/routes.h"
 
 namespace simak::server {
 namespace {
 
-bool matches(const Route& route, std::string_view path) {
-  const std::size_t open = route.path.find('{');
-  return open == std::string_view::npos ? path == route.path : path.starts_with(route.path.substr(0, open));
+/// Null if there is none.
+const Route* route_at(std::string_view path) {
+  for (const Route& route : routes()) {
+    const std::size_t open = route.path.find('{');
+    if (open == std::string_view::npos ? path == route.path : path.starts_with(route.path.substr(0, open)))
+      return &route;
+  }
+  return nullptr;
+}
+
+[[noreturn]] void refuse_path(const std::string& path) {
+  if (route_at("/v1" + path) != nullptr)
+    throw Refusal(404, "there is no such route; a client's base URL must end in /v1");
+  throw Refusal(404, "there is no such route; /openapi.json lists those that there are");
 }
 
 /// A browser asks this before it lets a page of another origin call.
@@ -29,15 +38,15 @@ Response dispatch(Call& call, decltype(Response::headers)& headers) {
   const Settings& settings = call.service.settings;
   if (request.fault == 408) throw Refusal(408, "the request came too slowly");
   if (request.fault != 0) throw Refusal(request.fault, "this is not a valid HTTP/1.1 request, or a header is too long");
-  const auto route = std::ranges::find_if(routes(), [&](const Route& known) { return matches(known, request.path); });
-  if (route != routes().end()) call.route = route->path;
+  const Route* route = route_at(request.path);
+  if (route != nullptr) call.route = route->path;
 
   check_host(request, settings);
   if (check_origin(request, settings.access)) {
     headers.insert(headers.end(), {{"Access-Control-Allow-Origin", *request.header("origin")}, {"Vary", "Origin"}});
     if (request.method == "OPTIONS") return preflight(request);
   }
-  if (route == routes().end()) throw Refusal(404, "there is no such route; /openapi.json lists those that there are");
+  if (route == nullptr) refuse_path(request.path);
   const bool is_post = !route->parameters.empty();
   if (is_post ? request.method != "POST" : request.method != "GET" && request.method != "HEAD") {
     headers.emplace_back("Allow", is_post ? "POST" : "GET, HEAD");

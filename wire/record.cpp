@@ -120,6 +120,7 @@ std::string Record::text() const {
   if (!problem_.empty()) refuse(problem_);
   if (!object_) return text_;
   const json* text = find("text");
+  if (text == nullptr && has_input_field()) refuse(R"(this task or model cannot read that field; give "text")");
   if (text == nullptr) refuse(fmt::format("the JSON object has no \"text\"; {}", kTextHint));
   return as_text(*text, "text");
 }

@@ -103,6 +103,14 @@ def test_advice_names_parameters_and_not_the_commands_options(server):
     assert server.error("/v1/fill", {"text": "<mask>" + "a" * 999})["message"].endswith('use "truncate"')
 
 
+def test_a_request_that_lacks_a_model_or_a_route_is_told_what_there_is(server, simak):
+    assert "llama or " in server.error("/v1/score", {"text": TEXT})["message"]
+    assert "/v1" in server.error("/chat/completions", {}, status=404)["message"]
+    assert server.error("/v1/attention", {"model": "llama", "values": [1]})["message"].endswith('give "text"')
+    with serve(simak, llama=MODELS["llama"]) as lone:
+        assert lone.error("/v1/tag", {"text": TEXT})["message"].startswith("no model of this server has the task tag")
+
+
 def test_attention_maps_have_a_limit(server):
     body = {"model": "t5", "text": "a" * 900}
     assert "at most 4194304" in server.error("/v1/attention", body)["message"]
