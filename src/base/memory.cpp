@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
@@ -32,9 +33,9 @@ Memory allocate_zeros(std::size_t bytes) {
   std::size_t room = bytes + kHugePage;
   void* start = mmap(nullptr, room, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) fail_allocation(bytes);
-  const Memory all(static_cast<std::byte*>(start), [room](std::byte* freed) { munmap(freed, room); });
+  Memory all(static_cast<std::byte*>(start), [room](std::byte* freed) { munmap(freed, room); });
   madvise(std::align(kHugePage, bytes, start, room), bytes, MADV_HUGEPAGE);
-  return {all, static_cast<std::byte*>(start)};
+  return {std::move(all), static_cast<std::byte*>(start)};
 }
 
 }  // namespace
