@@ -39,6 +39,9 @@ TOKENIZER = {
 }
 NEEDED = {**TOKENIZER, WEIGHTS: DATA}
 UNNEEDED = {"README.md": b"#", "pytorch_model.bin": b"old", "onnx/config.json": b"{ }", "vocab.txt": b"tea"}
+DEEP_LISTING = b'[{"type": "file", "path": "a", "oid": "", "lfs": {"size": 1, "oid": %b}}]' % (
+    b"[" * 500_000 + b"]" * 500_000
+)
 
 
 class User:
@@ -361,6 +364,32 @@ def test_a_failed_write_keeps_what_arrived(user, hub):
     assert "cannot write" in user.refusal(preexec_fn=limit_file_size)
     assert contents(user.pull()) == NEEDED
     assert hub.gets(WEIGHTS)[-1].range == "bytes=100000-"
+
+
+def test_a_file_that_the_disk_cannot_hold_is_not_begun(user, hub):
+    listed = [hub.entry(*file) for file in NEEDED.items()]
+    listed[-1]["lfs"]["size"] = 1 << 60
+    hub.faults["/tree/"] = [lambda request: request.reply(200, json.dumps(listed).encode())]
+    assert "MB free" in user.refusal()
+    assert hub.gets(WEIGHTS) == []
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        (lambda request: request.reply(200, b"[]", {"Link": f'<{request.server.url}/tree/>; rel="next"'}), "100 pages"),
+        (lambda request: request.reply(200, b" " * ((32 << 20) + 1)), "33554432 bytes"),
+        (lambda request: request.reply(200, DEEP_LISTING), "not a Hugging Face hub"),
+    ],
+    ids=["endless", "huge", "deep"],
+)
+def test_a_listing_has_limits(user, hub, fault, cause):
+    hub.faults["/tree/"] = [fault] * 101
+    assert cause in user.refusal()
+
+
+def test_inspect_names_a_missing_folder_for_temporary_files(user):
+    assert "set TMPDIR" in user.run("inspect", REPO, status=1, TMPDIR=user.home / "absent")
 
 
 def stall(until):

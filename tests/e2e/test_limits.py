@@ -190,6 +190,29 @@ def test_no_library_is_loaded_from_the_current_folder(simak, tmp_path, monkeypat
     assert simak.run("--version", env={"LD_LIBRARY_PATH": None}).returncode == 0
 
 
+@pytest.mark.parametrize(
+    ("start", "words"),
+    [(b"N" * 2_000_001, ["2000000 instructions"]), (b"X\0\0\0\x40", ["100000000 bytes"])],
+    ids=["instructions", "bytes"],
+)
+def test_a_pickle_has_limits(simak, tmp_path, start, words):
+    folder = shutil.copytree(LLAMA, tmp_path / "copy", ignore=shutil.ignore_patterns("*.safetensors"))
+    (folder / "pytorch_model.bin").write_bytes(b"\x80\2" + start)
+    sparse("pytorch_model.bin")(folder)
+    assert_refused(run(simak, "generate", folder, "a"), words, folder)
+
+
+def test_texts_and_searches_have_limits(simak, tmp_path):
+    (tmp_path / "long.txt").write_bytes(b"a" * ((64 << 20) + 1))
+    for args, word in [
+        ([LLAMA, "--raw", "--input", tmp_path / "long.txt"], "67108864"),
+        ([FIXTURES / "recurrent/lstm-bahdanau", "a" * 32769], "32768"),
+        ([T5, "a", "--beams=1025"], "1024"),
+    ]:
+        done = run(simak, "generate", *args)
+        assert (done.returncode in {1, 2}, word in done.stderr.decode()) == (True, True), done.stderr
+
+
 def test_an_input_without_an_end_is_refused(simak):
     assert_refused(run(simak, "embed", BERT, "--input=/dev/zero"), ["134217728 bytes"], BERT)
 

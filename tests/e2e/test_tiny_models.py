@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from agreement import FIXTURES, Agreement, cases, having
+from divergence import mean_kl
 
 MODELS = FIXTURES / "models"
 TOLERANCE = 1e-4
@@ -42,6 +43,12 @@ def test_generation(model, case):
 @pytest.mark.parametrize(("name", "case"), cases("sampling", MODELS))
 def test_sampling(model, case):
     model.check_sampling(case)
+
+
+@pytest.mark.parametrize("name", ["t5-huge-ffn"])
+def test_activations_beyond_float16_survive_int4(model):
+    """The other precisions are tried on every model. A weight out of place gives about 1."""
+    assert mean_kl(model.arrays["distributions"], model.score("--precision", "int4")[1]) < 0.25
 
 
 def test_the_tolerance_tells_the_two_forms_of_gelu_apart(tmp_path):
