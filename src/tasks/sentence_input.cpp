@@ -37,11 +37,11 @@ text::Encoding encode_messages(const Loaded& model, std::span<const Message> mes
     fail(ErrorCode::unsupported, "{} needs a chat template that takes plain text", format.where());
   }
   const Config settings = files["processing_kwargs"]["chat_template"];
+  const bool opens_reply = settings["add_generation_prompt"].flag(false);  // This refuses what is no object.
   Json variables = settings ? settings.json() : Json::object();
   variables.erase("add_generation_prompt");
-  const text::RenderedChat chat = model.chat_template->render(
-      messages,
-      {.add_generation_prompt = settings["add_generation_prompt"].flag(false), .variables = variables.dump()});
+  const text::RenderedChat chat =
+      model.chat_template->render(messages, {.add_generation_prompt = opens_reply, .variables = variables.dump()});
   text::Encoding whole =
       model.tokenizer->encode(chat.text, {.add_special_tokens = false, .offsets = true, .plain = chat.plain});
   text::Encoding encoding{.ids = std::move(whole.ids)};

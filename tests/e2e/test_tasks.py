@@ -188,6 +188,12 @@ def test_the_newest_activation_setting_wins(simak, tmp_path):
     assert [result["score"] for result in run_case(simak, folder, case, "f32")] == pytest.approx(expected, abs=1e-4)
 
 
+def test_a_templates_settings_must_be_an_object(simak, tmp_path):
+    folder = copy_with(tmp_path, "qwen3-rerank", "sentence_bert_config.json", processing_kwargs={"chat_template": [0]})
+    done = simak.run("rerank", folder, "a", "--query=b")
+    assert (done.returncode, b"processing_kwargs.chat_template in" in done.stderr) == (1, True), done.stderr
+
+
 def test_a_text_with_no_tokens_has_no_entities(simak):
     assert simak.json("tag", MODELS / "bert-tag", " ")[0]["entities"] == []
 
