@@ -7,6 +7,7 @@ one, so it goes into FOLDER/gtest-runtime, where only the test programs look.
 """
 
 import asyncio
+import os
 import sys
 from pathlib import Path
 
@@ -27,3 +28,5 @@ async def install_libraries(listing: Path, deps: Path = DEPS) -> None:
 
 if __name__ == "__main__":
     asyncio.run(install_libraries(*map(Path, sys.argv[1:])))
+    # rattler's threads cannot be stopped, and one that is still in Python crashes the interpreter as it shuts down.
+    os._exit(0)
