@@ -1,12 +1,17 @@
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 project(simak VERSION 0.1.0 LANGUAGES CXX)
 
 option(SIMAK_TESTS "Build the tests and the benchmark's tools" ${PROJECT_IS_TOP_LEVEL})
 option(SIMAK_FETCH_LIBRARIES "Install libraries.txt into the build folder, with py-rattler, as pip's build does" OFF)
 
-set(CMAKE_CXX_STANDARD 20)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 16)
+  message(FATAL_ERROR "simak needs GCC 16 or newer, and ${CMAKE_CXX_COMPILER} is ${CMAKE_CXX_COMPILER_VERSION}. "
+                      "Name another in CXX.")
+endif()
+set(CMAKE_CXX_STANDARD 23)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)  # There are none, and scanning rules out unity builds.
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 # The same objects go into the program, the shared library and the Python extension, and are inlined as a program's are.
@@ -21,7 +26,7 @@ set(SIMAK_DEPS ${PROJECT_SOURCE_DIR}/.deps)
 if(SIMAK_FETCH_LIBRARIES)
   set(SIMAK_DEPS ${PROJECT_BINARY_DIR}/deps)
   find_package(Python REQUIRED COMPONENTS Interpreter)
-  execute_process(COMMAND ${Python_EXECUTABLE} scripts/install_libraries.py libraries.txt ${SIMAK_DEPS}
+  execute_process(COMMAND ${Python_EXECUTABLE} scripts/install_libraries.py ${SIMAK_DEPS}/prefix libraries.txt
                   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} COMMAND_ERROR_IS_FATAL ANY)
 endif()
 list(APPEND CMAKE_PREFIX_PATH ${SIMAK_DEPS}/prefix)

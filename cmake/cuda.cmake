@@ -15,6 +15,12 @@ else()
   if(NOT CUDAToolkit_FOUND OR NOT CUDAToolkit_NVCC_EXECUTABLE OR NOT TARGET CUDA::cublasLt)
     return()
   endif()
+  # nvcc refuses a host compiler that is newer than itself. NVCC_CCBIN names another.
+  execute_process(COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -E -x cu /dev/null RESULT_VARIABLE refused OUTPUT_QUIET ERROR_QUIET)
+  if(refused)
+    message(STATUS "No tests of the CUDA backend: nvcc does not take this compiler. Name an older one in NVCC_CCBIN")
+    return()
+  endif()
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS src/backend/cuda/host/*.cpp)
@@ -23,13 +29,14 @@ target_link_libraries(simak_cuda_host PUBLIC simak_ops CUDA::toolkit)
 simak_unity(simak_cuda_host)
 
 # One file does not need CMake's CUDA language, whose checks would slow down or break every build that has no use for it.
-# As on the CPU, contraction is off. Newer GPUs compile the PTX for sm_90 as they start.
+# nvcc has no C++23, so what this file includes is C++20. As on the CPU, contraction is off.
+# Newer GPUs compile the PTX for sm_80 as they start.
 set(source ${PROJECT_SOURCE_DIR}/src/backend/cuda/kernels/kernels.cu)
 add_custom_command(
   OUTPUT cuda_kernels.o
-  COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -ccbin ${CMAKE_CXX_COMPILER} -std=c++20 -O2 -Xcompiler -fPIC -lineinfo
+  COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -std=c++20 -O2 -Xcompiler -fPIC -lineinfo
           --fmad=false --expt-relaxed-constexpr -Werror cross-execution-space-call --threads 2
-          -gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=[sm_90,compute_90]
+          -gencode arch=compute_80,code=[sm_80,compute_80] -gencode arch=compute_90a,code=sm_90a
           -I${PROJECT_SOURCE_DIR}/include -I${PROJECT_SOURCE_DIR}/src -MD -MF cuda_kernels.d
           -c ${source} -o cuda_kernels.o
   DEPENDS ${source}

@@ -26,7 +26,7 @@ add_library(simak::simak ALIAS simak_shared)
 target_link_libraries(simak_shared PRIVATE simak_tasks)
 target_include_directories(simak_shared INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                                   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_compile_features(simak_shared INTERFACE cxx_std_20)
+target_compile_features(simak_shared INTERFACE cxx_std_23)
 # It exports simak's names alone: a program may have another version of fmt or nlohmann_json.
 file(CONFIGURE OUTPUT exports.map CONTENT [[{ global: extern "C++" { simak::*; }; local: *; };]])
 target_link_options(simak_shared PRIVATE LINKER:--version-script=${PROJECT_BINARY_DIR}/exports.map LINKER:--no-undefined)

@@ -1,9 +1,8 @@
-"""Usage: install_libraries.py LIST [FOLDER]
+"""Usage: install_libraries.py FOLDER LIST
 
-Installs a list of conda-forge packages into FOLDER/prefix (.deps by default), without their dependencies.
+Installs a list of conda-forge packages into FOLDER, without their dependencies.
 
-Those would bring conda-forge's libstdc++, which simak would then load in place of the system's. Only gtest needs that
-one, so it goes into FOLDER/gtest-runtime, where only the test programs look.
+Those would bring conda-forge's libstdc++, which simak would then load in place of the system's.
 """
 
 import asyncio
@@ -13,17 +12,13 @@ from pathlib import Path
 
 from rattler import VirtualPackage, install, solve
 
-DEPS = Path(__file__).resolve().parent.parent / ".deps"
-GTEST_RUNTIME = {"libgcc", "libstdcxx"}
 
-
-async def install_libraries(listing: Path, deps: Path = DEPS) -> None:
+async def install_libraries(folder: Path, listing: Path) -> None:
     specs = [spec for line in listing.read_text().splitlines() if (spec := line.partition("#")[0].strip())]
     records = await solve(["conda-forge"], specs, virtual_packages=VirtualPackage.detect())
     listed = {spec.partition("=")[0] for spec in specs}
-    for folder, names in (("gtest-runtime", GTEST_RUNTIME), ("prefix", listed)):
-        chosen = [record for record in records if record.name.normalized in names]
-        await install(chosen, deps / folder, execute_link_scripts=False, show_progress=sys.stderr.isatty())
+    chosen = [record for record in records if record.name.normalized in listed]
+    await install(chosen, folder.resolve(), execute_link_scripts=False, show_progress=sys.stderr.isatty())
 
 
 if __name__ == "__main__":

@@ -11,9 +11,6 @@ foreach(layer IN LISTS layers)
     target_compile_definitions(test_${layer} PRIVATE SIMAK_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
     # Tests are many lines that run once: optimising them would double the build's time.
     target_compile_options(test_${layer} PRIVATE -O0)
-    # conda-forge's gtest needs a newer libstdc++, which the run path finds.
-    target_link_options(test_${layer} PRIVATE LINKER:--allow-shlib-undefined)
-    set_target_properties(test_${layer} PROPERTIES BUILD_RPATH ${PROJECT_SOURCE_DIR}/.deps/gtest-runtime/lib)
     add_test(NAME ${layer} COMMAND test_${layer})
   endif()
 endforeach()

@@ -11,7 +11,7 @@ namespace simak {
 /// Throws an `Error`. The message starts in lower case and names the file or field, the cause and what to do.
 template <class... Args>
 [[noreturn]] void fail(ErrorCode code, fmt::format_string<Args...> format, Args&&... args) {
-  throw_error(code, format, fmt::make_format_args(args...));
+  throw_error(code, format.get(), fmt::make_format_args(args...));
 }
 
 }  // namespace simak
