@@ -23,7 +23,7 @@ Batch::Batch(const Settings& settings, BatchTraits traits)
       output_(settings.io.output),
       json_(settings.io.json),
       // A pending input has at least one token to run, so this many fill a step.
-      window_size_(traits.in_turn ? 1 : static_cast<std::size_t>(std::max(settings.engine.step_tokens, 512))),
+      window_size_(traits.in_turn ? 1 : static_cast<std::size_t>(std::max(settings.engine.tokens_in_step(), 512))),
       one_input_(traits.one_input) {
   const IoSettings& io = settings.io;
   std::error_code missing;

@@ -78,7 +78,8 @@ void add_engine(Arguments& arguments, Settings& settings) {
   arguments.option(
       "--kv-memory", "SIZE", [&engine](const std::string& text) { engine.kv_bytes = parse_size(text); },
       "Limit of the KV cache, such as 2G (default: half of the free memory)");
-  arguments.number<int>("--step-tokens", engine.step_tokens, {1, 65536}, "Tokens in one forward pass (default: 512)");
+  arguments.number<int>("--step-tokens", engine.step_tokens, {1, 65536},
+                        "Tokens in one forward pass (default: 512, or 8192 on CUDA)");
   arguments.number<int>("--context", engine.context, {1, 1 << 24}, "Most tokens in a sequence (default: the model's)");
   arguments.option(
       "--rope-scaling", "TYPE:FACTOR",

@@ -50,7 +50,7 @@ double time_attention(int sequences, int keys, int rows, Heads heads) {
   const int pages = ceil_div(keys, page_tokens);
   AttentionLayout layout;
   layout.page_ids.resize(static_cast<std::size_t>(sequences) * pages);
-  std::iota(layout.page_ids.begin(), layout.page_ids.end(), 0);
+  std::ranges::iota(layout.page_ids, 0);
   std::ranges::shuffle(layout.page_ids, random);
   const auto store = ops->kv_store(1, heads, false);
   store->grow(sequences * pages);
@@ -84,7 +84,7 @@ double time_attention(int sequences, int keys, int rows, Heads heads) {
 }
 
 double time_beams(const std::string& folder, int sources, int length, int tokens, int beams) {
-  Engine engine(folder, {.device = DeviceKind::cuda, .step_tokens = 8192, .reuse_prefixes = false});
+  Engine engine(folder, {.device = DeviceKind::cuda, .reuse_prefixes = false});
   std::minstd_rand random;
   std::uniform_int_distribution<Token> token(2, engine.describe().vocabulary - 1);
   return median_seconds([&] {

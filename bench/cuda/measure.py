@@ -75,7 +75,7 @@ class Bench:
         return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 
     def simak_bench(self, folder: str, *options: object) -> Any:
-        return self.run("simak", "bench", folder, "--device", "cuda", "--step-tokens", 8192, "--json", *options)
+        return self.run("simak", "bench", folder, "--device", "cuda", "--json", *options)
 
     def tokens(self, model: Any, *shape: int) -> Any:
         return torch.randint(2, model.config.vocab_size, shape, device=self.device)
@@ -128,13 +128,18 @@ class Bench:
             yield Row(f"{batch}-way decode, {name}", "tokens/s", own["decode_batch"]["rate"], "transformers", other, 2)
 
     def embeddings(self) -> Iterator[Row]:
-        batch, length = self.size(64, 1), self.size(128, 8)
         config = transformers.BertConfig(**(TINY if self.rehearses else {}))
         with self.random_model(transformers.AutoModel, config) as (model, folder):
-            own = self.simak_bench(folder, "--batch", batch, "--prompt-tokens", length)["embed_batch"]["rate"]
-            ids = self.tokens(model, batch, length)
-            other = batch / self.seconds(lambda: model(ids).last_hidden_state.mean(1).cpu(), repeats=16)
-            yield Row("BERT-base embeddings", "sentences/s", own, "transformers", other, 2)
+
+            def row(batch: int, length: int, own: float) -> Row:
+                ids = self.tokens(model, batch, length)
+                other = batch / self.seconds(lambda: model(ids).last_hidden_state.mean(1).cpu(), repeats=16)
+                return Row(f"BERT-base, {batch} x {length}", "sentences/s", own, "transformers", other, 2)
+
+            batch, length = self.size(64, 1), self.size(128, 8)
+            own = self.simak_bench(folder, "--batch", batch, "--prompt-tokens", length, "--rounds", 9)
+            yield row(1, length, own["embed_lone"]["rate"])
+            yield row(batch, length, own["embed_batch"]["rate"])
 
     def beams(self) -> Iterator[Row]:
         sources, length = self.size(32, 2), self.size(64, 4)

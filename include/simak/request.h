@@ -44,7 +44,8 @@ struct Options {
   DeviceKind device = DeviceKind::cpu;
   int threads = 0;           ///< 0: as many as the affinity mask and the cgroup quota allow.
   std::size_t kv_bytes = 0;  ///< The most that the KV cache may grow to. 0: half of the free memory.
-  int step_tokens = 512;     ///< Tokens in one forward pass. Longer prompts go in chunks.
+  /// Tokens in one forward pass. Longer prompts go in chunks. By default, enough to keep the device busy.
+  std::optional<int> step_tokens;
   bool reuse_prefixes = true;
   bool kv_int8 = false;              ///< Keep keys and values in 8 bits.
   bool cache_weights = true;         ///< Keep packed weights on disk, so that the next start only maps them.
@@ -53,6 +54,8 @@ struct Options {
   std::optional<RopeScaling> rope_scaling;
   std::filesystem::path adapter;  ///< The folder of a PEFT LoRA adapter, which is merged into the weights.
   DownloadProgress on_download;
+
+  [[nodiscard]] int tokens_in_step() const { return step_tokens.value_or(device == DeviceKind::cuda ? 8192 : 512); }
 };
 
 /// An assistant's request to run a tool.

@@ -31,7 +31,7 @@ void add_slots(GroupBatch& group, const Chunk& chunk, std::span<const int> pages
 }
 
 void start_segment(AttentionLayout& layout, std::span<const int> pages) {
-  layout.page_ids.insert(layout.page_ids.end(), pages.begin(), pages.end());
+  layout.page_ids.append_range(pages);
   layout.page_start.push_back(static_cast<int>(layout.page_ids.size()));
   layout.row_start.push_back(layout.row_start.back());
 }

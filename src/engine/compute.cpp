@@ -109,18 +109,20 @@ void read_out(const Head& head, Backend& ops, std::span<const Reading> readings)
   for (const Reading& reading : readings) starts.push_back(starts.back() + (modes > 0 ? 1 : reading.hidden.rows));
 
   Buffer input = ops.allocate(starts.back(), width * std::max(modes, 1));
+  std::vector<Pooled> sequences;
   for (std::size_t i = 0; i < readings.size(); ++i) {
-    const Tensor own = input.slice_rows(starts[i], starts[i + 1] - starts[i]);
-    if (modes == 0) ops.copy(readings[i].hidden, own);
-    for (int mode = 0; mode < modes; ++mode) {
-      ops.pool(readings[i].hidden, head.pooling[mode], readings[i].owner->search().wanted().first,
-               own.slice_columns(mode * width, width));
-    }
+    sequences.push_back({readings[i].hidden, readings[i].owner->search().wanted().first});
+    if (modes == 0) ops.copy(readings[i].hidden, input.slice_rows(starts[i], starts[i + 1] - starts[i]));
   }
+  for (int mode = 0; mode < modes; ++mode)
+    ops.pool(sequences, head.pooling[mode], input.slice_columns(mode * width, width));
+
   const Buffer output = head(ops, std::move(input));
+  const std::vector<float> all = ops.download(output);
+  const auto start_of = [&](std::size_t i) { return all.begin() + std::ptrdiff_t{starts[i]} * output.columns; };
   for (std::size_t i = 0; i < readings.size(); ++i) {
     for_job(*readings[i].owner, [&](Search& search) {
-      std::vector<float> values = ops.download(output.slice_rows(starts[i], starts[i + 1] - starts[i]));
+      std::vector<float> values(start_of(i), start_of(i + 1));
       if (!are_finite(values)) fail_not_finite();
       search.tell_features({std::move(values), output.columns});
     });

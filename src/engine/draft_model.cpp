@@ -60,7 +60,7 @@ class Follower final : public Search {
     Tokens& own = sequences_.front();
     own.resize(agreed_);
     own.insert(own.end(), truth.begin() + agreed_, truth.end());
-    own.insert(own.end(), draft.begin(), draft.end());
+    own.append_range(draft);
     is_lost_ |= std::any_of(own.begin() + agreed_, own.end(), [&](Token token) { return token >= vocabulary_; });
     return !is_lost_;
   }
@@ -103,7 +103,7 @@ bool can_draft_for(const ModelInfo& draft, const ModelInfo& model) {
 DraftModel::DraftModel(const Model& model, Backend& ops, const Options& options, int sharers)
     : model_(model),
       ops_(ops),
-      step_tokens_(options.step_tokens),
+      step_tokens_(options.tokens_in_step()),
       reuse_prefixes_(options.reuse_prefixes),
       cache_(model.info, ops, options, sharers),
       longest_(std::min(model.info.context.value_or(Mask::kAll),
@@ -145,7 +145,7 @@ int DraftModel::add_chunks(Progress& leader, int budget, std::vector<Chunk>& wor
   const int count = std::min(shadow.search().length() - first, budget);
   chunks.push_back({&shadow, 0, Stage::decode, first, count});
   if (count <= 0 || !cache_.reserve(chunks)) return 0;
-  work.insert(work.end(), chunks.begin(), chunks.end());
+  work.append_range(chunks);
   return unread + count;
 }
 

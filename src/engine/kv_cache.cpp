@@ -23,7 +23,7 @@ KvCache::KvCache(const ModelInfo& model, Backend& ops, const Options& options, i
     : groups_(model.groups),
       ops_(ops),
       page_tokens_(ops.info().page_tokens),
-      step_tokens_(options.step_tokens),
+      step_tokens_(options.tokens_in_step()),
       copies_(groups_.size()) {
   for (const CacheGroup& group : groups_) {
     stores_.push_back(group.kind == CacheKind::state ? ops.state_store(group.heads.dim)

@@ -46,7 +46,7 @@ std::vector<std::vector<Chunk>> deal_into_lanes(std::span<const Chunk> work, con
   std::vector<int> rows(count);
   for (const Share& share : shares) {
     if (share.lane() < 0) share.lane() = static_cast<int>(std::ranges::min_element(rows) - rows.begin());
-    lanes[share.lane()].insert(lanes[share.lane()].end(), share.chunks.begin(), share.chunks.end());
+    lanes[share.lane()].append_range(share.chunks);
     rows[share.lane()] += share.rows;
   }
   // What sharing each op loses: little on a large model, and nearly all but one thread on a small one.

@@ -29,8 +29,8 @@ void check(const Options& options) {
   if (options.threads < 0 || options.threads > kMostThreads) {
     fail(ErrorCode::bad_request, "threads must be from 1 to {}, not {}", kMostThreads, options.threads);
   }
-  if (options.step_tokens < 1 || options.step_tokens > kMostStepTokens) {
-    fail(ErrorCode::bad_request, "step_tokens must be from 1 to {}, not {}", kMostStepTokens, options.step_tokens);
+  if (options.tokens_in_step() < 1 || options.tokens_in_step() > kMostStepTokens) {
+    fail(ErrorCode::bad_request, "step_tokens must be from 1 to {}, not {}", kMostStepTokens, options.tokens_in_step());
   }
   if (options.context && (*options.context < 1 || *options.context > kLongestContext)) {
     fail(ErrorCode::bad_request, "context must be from 1 to {}, not {}", kLongestContext, *options.context);

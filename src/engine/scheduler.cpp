@@ -46,7 +46,7 @@ void fork(std::vector<Sequence>& sequences, std::span<const int> parents) {
 Scheduler::Scheduler(const Model& model, Backend& ops, const Options& options, int sharers, const Drafting& drafting)
     : model_(model),
       ops_(ops),
-      step_tokens_(options.step_tokens),
+      step_tokens_(options.tokens_in_step()),
       lanes_(ops.info().lanes),
       is_recurrent_(model.info.has_state()),
       reuse_prefixes_(options.reuse_prefixes && !is_recurrent_ && model.info.family != Family::encoder_only),

@@ -55,7 +55,7 @@ struct Speculator::Plan {
 
 Speculator::Speculator(const ModelInfo& info, const Drafting& drafting, const Options& options, int sharers)
     : info_(info),
-      most_rows_(std::min(options.step_tokens, StepCosts::kMostRows)),
+      most_rows_(std::min(options.tokens_in_step(), StepCosts::kMostRows)),
       remembers_(options.reuse_prefixes),
       weighs_costs_(drafting.weighs_costs) {
   if (drafting.model == nullptr) return;

@@ -30,7 +30,7 @@ Projection join(const std::vector<Projection>& parts) {
   std::vector<float> bias;
   for (const Projection& part : parts) {
     weights.push_back(part.weight);
-    bias.insert(bias.end(), part.bias.begin(), part.bias.end());
+    bias.append_range(part.bias);
     if (biased && part.bias.empty()) bias.resize(bias.size() + part.weight.rows);
   }
   return {parts.front().in, stack_rows(std::move(weights)), std::move(bias)};
@@ -43,7 +43,7 @@ Buffer Linear::operator()(Backend& ops, Tensor x) const {
 }
 
 void Linear::add(Backend& ops, Tensor x, Tensor residual, Tensor y) const {
-  ops.linear(x, *weight, {.bias = bias, .act = act, .act_param = act_param, .scale = scale, .residual = residual}, y);
+  ops.linear(x, *weight, step(residual).epilogue, y);
 }
 
 Linear linear(const Projection& projection, Act act, PackOptions options, Role role) {

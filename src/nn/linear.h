@@ -30,6 +30,9 @@ struct Linear {
   float act_param = 0;
   float scale = 1;
 
+  [[nodiscard]] LinearStep step(Tensor residual = {}) const {
+    return {*weight, {.bias = bias, .act = act, .act_param = act_param, .scale = scale, .residual = residual}};
+  }
   Buffer operator()(Backend& ops, Tensor x) const;
   /// y = residual + the layer's output. The residual is optional.
   void add(Backend& ops, Tensor x, Tensor residual, Tensor y) const;

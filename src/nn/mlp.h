@@ -11,7 +11,7 @@ class Mlp final : public Branch {
   Mlp(const Projection& up, Act act, const Projection& down);
 
   void add(Pass& pass, Tensor x, Tensor residual, Tensor y) const override {
-    down_.add(pass.ops, up_(pass.ops, x), residual, y);
+    pass.ops.feed_forward(x, up_.step(), down_.step(residual), y);
   }
   [[nodiscard]] bool attends() const override { return false; }
 

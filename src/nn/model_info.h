@@ -82,7 +82,7 @@ struct ModelInfo {
   std::int64_t weights = 0;  ///< How many values its matrices have.
 
   /// Then it decodes one token of a sequence in a step, and has no past to reuse.
-  [[nodiscard]] bool has_state() const { return std::ranges::count(groups, CacheKind::state, &CacheGroup::kind) > 0; }
+  [[nodiscard]] bool has_state() const { return std::ranges::contains(groups, CacheKind::state, &CacheGroup::kind); }
 };
 
 }  // namespace simak

@@ -28,7 +28,7 @@ struct TimeOrder {
     std::vector<int> longest_first(starts.size());
     starts.push_back(static_cast<int>(positions.size()));
     const auto length = [&](int sequence) { return starts[sequence + 1] - starts[sequence]; };
-    std::iota(longest_first.begin(), longest_first.end(), 0);
+    std::ranges::iota(longest_first, 0);
     std::ranges::sort(longest_first, std::greater(), length);
 
     ranks.resize(longest_first.size());

@@ -64,10 +64,16 @@ class Backend {
   /// y = residual + norm(x) * weight + bias. The residual is optional. Either input may be y.
   virtual void norm(Tensor x, const NormSpec& spec, Tensor residual, Tensor y) = 0;
   virtual void linear(Tensor x, const PackedWeight& weight, const Epilogue& epilogue, Tensor y) = 0;
+  /// y = down(up(x)). A device may keep what lies between the two only in the form that it multiplies.
+  virtual void feed_forward(Tensor x, const LinearStep& up, const LinearStep& down, Tensor y) {
+    const Buffer between = allocate(x.rows, up.weight.outputs);
+    linear(x, up.weight, up.epilogue, between);
+    linear(between, down.weight, down.epilogue, y);
+  }
   /// y = x[rows]
   virtual void gather_rows(Tensor x, Ints rows, Tensor y) = 0;
-  /// One row from all of x, whose first row is at position `first_position`.
-  virtual void pool(Tensor x, PoolMode mode, int first_position, Tensor y) = 0;
+  /// One row of y from each sequence.
+  virtual void pool(std::span<const Pooled> sequences, PoolMode mode, Tensor y) = 0;
   /// y = the new h. It may be `step.previous`.
   virtual void rnn_cell(const CellStep& step, Tensor y) = 0;
   /// Between rows and the pages of a `state_store`.
@@ -91,7 +97,7 @@ class Backend {
   /// y = x
   void copy(Tensor x, Tensor y) {
     std::vector<std::int32_t> rows(x.rows);
-    std::iota(rows.begin(), rows.end(), 0);
+    std::ranges::iota(rows, 0);
     gather_rows(x, rows, y);
   }
   Buffer zeros(int rows, int columns) { return upload(std::vector<float>(std::size_t{1} * rows * columns), rows); }

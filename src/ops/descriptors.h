@@ -38,6 +38,11 @@ struct PackedWeight {
   std::size_t bytes = 0;
 };
 
+struct LinearStep {
+  const PackedWeight& weight;
+  Epilogue epilogue;
+};
+
 /// A recurrent cell, with its gates in PyTorch's order.
 enum class Cell { elman, gru, lstm };
 
@@ -63,6 +68,12 @@ struct NormSpec {
   float epsilon = 0;
   Tensor weight;  ///< Optional: one row.
   Tensor bias;    ///< Optional: one row.
+};
+
+/// Rows to pool, and the position of the first.
+struct Pooled {
+  Tensor x;
+  int first_position = 0;
 };
 
 enum class PoolMode {

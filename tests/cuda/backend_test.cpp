@@ -24,19 +24,39 @@ Matrix fetched(Backend& ops, Tensor x) {
 
 // With few outputs and a long sum, cuBLASLt would divide the sum if it were allowed to.
 TEST_P(Cuda, AProductStraightIntoItsOutputHasTheSameBitsInAnyBatch) {
-  const Product p{.x = Matrix::random(300, 4096, 1),
-                  .weight = Matrix::random(264, 4096, 2, 0.03),
-                  .residual = Matrix::random(300, 264, 3)};
-  const auto weight = pack(*one, p.weight, {});
-  const Framed unaligned(*one, p.residual);
-  one->linear(sent(*one, p.x), *weight, {.residual = unaligned}, unaligned);
-  const Matrix all = unaligned.read();
-  const Product first{.x = p.x.slice(0, 2), .weight = p.weight, .residual = p.residual.slice(0, 2)};
-  EXPECT_TRUE(near(all.slice(0, 2), linear(first, rounding())));
-  for (const int rows : {1, 2, 9, 17, 64, 65, 129}) {
-    const Buffer y = sent(*one, p.residual.slice(0, rows));
-    one->linear(sent(*one, p.x.slice(0, rows)), *weight, {.residual = y}, y);
-    EXPECT_TRUE(same_bits(fetched(*one, y), all.slice(0, rows))) << rows;
+  for (const Matrix& bias : {Matrix(), Matrix::random(1, 272, 4)}) {
+    Product p{Matrix::random(300, 4096, 1), Matrix::random(272, 4096, 2, 0.03)};
+    p.bias = bias;
+    p.residual = Matrix::random(300, 272, 3);
+    const auto weight = pack(*one, p.weight, {});
+    const Buffer added = bias ? sent(*one, bias) : Buffer{};
+    const Framed unaligned(*one, p.residual);
+    one->linear(sent(*one, p.x), *weight, {.bias = added, .residual = unaligned}, unaligned);
+    const Matrix all = unaligned.read();
+    for (const int rows : {1, 2, 8, 9, 17, 64, 65, 129}) {
+      const Buffer y = sent(*one, p.residual.slice(0, rows));
+      one->linear(sent(*one, p.x.slice(0, rows)), *weight, {.bias = added, .residual = y}, y);
+      EXPECT_TRUE(same_bits(fetched(*one, y), all.slice(0, rows))) << rows;
+    }
+    p.x = p.x.slice(0, 2);
+    p.residual = p.residual.slice(0, 2);
+    EXPECT_TRUE(near(all.slice(0, 2), linear(p, rounding())));
+  }
+}
+
+TEST_P(Cuda, AFeedForwardIsItsTwoProducts) {
+  for (const auto& [rows, width] : {std::pair(3, 32), std::pair(20, 32), std::pair(3, 21)}) {
+    for (const bool gated : {false, true}) {
+      const auto up = pack(*one, Matrix::random(gated ? 2 * width : width, 24, 1), {.gated = gated});
+      const auto down = pack(*one, Matrix::random(16, width, 2), {});
+      const Buffer x = sent(*one, Matrix::random(rows, 24, 3));
+      const Buffer joined = one->allocate(rows, 16);
+      const Buffer apart = one->allocate(rows, 16);
+      const LinearStep first{*up, {.act = gated ? Act::silu : Act::none}};
+      one->feed_forward(x, first, {*down}, joined);
+      one->Backend::feed_forward(x, first, {*down}, apart);
+      EXPECT_TRUE(same_bits(fetched(*one, joined), fetched(*one, apart))) << rows << " x " << width;
+    }
   }
 }
 

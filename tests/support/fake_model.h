@@ -36,7 +36,7 @@ class FakeBackend final : public Backend {
   Buffer upload(std::span<const float> values, int rows) override { return cpu_->upload(values, rows); }
   std::vector<float> download(Tensor x) override { return cpu_->download(x); }
   void gather_rows(Tensor x, Ints rows, Tensor y) override { cpu_->gather_rows(x, rows, y); }
-  void pool(Tensor x, PoolMode mode, int first, Tensor y) override { cpu_->pool(x, mode, first, y); }
+  void pool(std::span<const Pooled> sequences, PoolMode mode, Tensor y) override { cpu_->pool(sequences, mode, y); }
   std::vector<Selected> select(Tensor logits, std::span<const Selection> selections) override {
     return cpu_->select(logits, selections);
   }

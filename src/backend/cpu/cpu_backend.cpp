@@ -23,6 +23,26 @@ float pool_weight(PoolMode mode, int position) {
   return mode == PoolMode::weighted_mean ? static_cast<float>(position + 1) : 1;
 }
 
+void pool_one(Tensor x, PoolMode mode, int first_position, Tensor y) {
+  if (mode == PoolMode::first || mode == PoolMode::last) {
+    std::copy_n(x.row(mode == PoolMode::first ? 0 : x.rows - 1), x.columns, y.data);
+    return;
+  }
+  std::fill_n(y.data, x.columns, mode == PoolMode::max ? -INFINITY : 0);
+  float weights = 0;
+  for (int row = 0; row < x.rows; ++row) {
+    const float weight = pool_weight(mode, first_position + row);
+    weights += weight;
+    std::transform(y.data, y.data + x.columns, x.row(row), y.data, [=](float total, float value) {
+      if (mode != PoolMode::max) return total + weight * value;
+      return std::isnan(total) ? total : std::max(value, total);
+    });
+  }
+  if (mode == PoolMode::max) return;
+  const float divisor = mode == PoolMode::mean_sqrt_length ? std::sqrt(weights) : weights;
+  for (int i = 0; i < x.columns; ++i) y.data[i] /= divisor;
+}
+
 class CpuBackend final : public Backend {
  public:
   CpuBackend(const Kernels& kernels, Precision precision, int threads)
@@ -119,24 +139,9 @@ class CpuBackend final : public Backend {
                       [&](int row, int /*thread*/) { std::copy_n(x.row(rows[row]), y.columns, y.row(row)); });
   }
 
-  void pool(Tensor x, PoolMode mode, int first_position, Tensor y) override {
-    if (mode == PoolMode::first || mode == PoolMode::last) {
-      std::copy_n(x.row(mode == PoolMode::first ? 0 : x.rows - 1), x.columns, y.data);
-      return;
-    }
-    std::fill_n(y.data, x.columns, mode == PoolMode::max ? -INFINITY : 0);
-    float weights = 0;
-    for (int row = 0; row < x.rows; ++row) {
-      const float weight = pool_weight(mode, first_position + row);
-      weights += weight;
-      std::transform(y.data, y.data + x.columns, x.row(row), y.data, [=](float total, float value) {
-        if (mode != PoolMode::max) return total + weight * value;
-        return std::isnan(total) ? total : std::max(value, total);
-      });
-    }
-    if (mode == PoolMode::max) return;
-    const float divisor = mode == PoolMode::mean_sqrt_length ? std::sqrt(weights) : weights;
-    for (int i = 0; i < x.columns; ++i) y.data[i] /= divisor;
+  void pool(std::span<const Pooled> sequences, PoolMode mode, Tensor y) override {
+    for (int row = 0; const Pooled& each : sequences)
+      pool_one(each.x, mode, each.first_position, y.slice_rows(row++, 1));
   }
 
   void rnn_cell(const CellStep& step, Tensor y) override {

@@ -11,6 +11,7 @@
 #include <cstring>
 #include <functional>
 #include <map>
+#include <numeric>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -193,8 +194,11 @@ cudaError_t cudaFuncSetAttribute(const void* kernel, cudaFuncAttribute attribute
   return cudaSuccess;
 }
 
-cudaError_t cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** args, size_t shared,
-                             cudaStream_t stream) {
+cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* kernel, void** args) {
+  const dim3 grid = config->gridDim;
+  const dim3 block = config->blockDim;
+  const size_t shared = config->dynamicSmemBytes;
+  require(config->numAttrs == 0 || machine.major == 9, "only Hopper's kernels wait for their turn");
   if (machine.fails_launches) return cudaErrorLaunchFailure;
   const auto* entry = static_cast<const Entry*>(kernel);
   if (grid.x == 0 || grid.y == 0 || grid.y > 65535 || block.x == 0 || block.x > 1024 ||
@@ -202,7 +206,7 @@ cudaError_t cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** a
     return cudaErrorInvalidConfiguration;
   }
   const auto* first = static_cast<const char*>(args[0]);
-  return stream->add([=, copy = std::vector(first, first + entry->args_bytes)] {
+  return config->stream->add([=, copy = std::vector(first, first + entry->args_bytes)] {
     run_grid(*entry, copy.data(), static_cast<int>(grid.x), static_cast<int>(grid.y), static_cast<int>(block.x),
              shared);
   });
@@ -249,8 +253,11 @@ cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t* product, cublasCom
 
 cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t product, cublasLtMatmulDescAttributes_t attribute,
                                               const void* value, size_t bytes) {
-  if (attribute != CUBLASLT_MATMUL_DESC_TRANSA || bytes != sizeof(std::int32_t)) return CUBLAS_STATUS_INVALID_VALUE;
-  product->data[0] = *static_cast<const std::uint32_t*>(value);
+  constexpr std::pair<cublasLtMatmulDescAttributes_t, size_t> kKnown[] = {
+      {CUBLASLT_MATMUL_DESC_TRANSA, 4}, {CUBLASLT_MATMUL_DESC_EPILOGUE, 4}, {CUBLASLT_MATMUL_DESC_BIAS_POINTER, 8}};
+  const auto* known = std::ranges::find(kKnown, std::pair(attribute, bytes));
+  if (known == std::end(kKnown)) return CUBLAS_STATUS_INVALID_VALUE;
+  std::memcpy(&product->data[known - kKnown], value, bytes);
   return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -295,7 +302,7 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t /*library*/, cubl
   return CUBLAS_STATUS_SUCCESS;
 }
 
-// Only D = alpha A^T B + beta C, by columns, with the alignment that the heuristic assumes by default.
+// Only D = alpha A^T B + beta C + bias, by columns, with the alignment that the heuristic assumes by default.
 cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*library*/, cublasLtMatmulDesc_t product, const void* alpha,
                               const void* A, cublasLtMatrixLayout_t Adesc, const void* B, cublasLtMatrixLayout_t Bdesc,
                               const void* beta, const void* C, cublasLtMatrixLayout_t Cdesc, void* D,
@@ -308,15 +315,21 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*library*/, cublasLtMatmulDesc_t
       a.rows != b.rows || d.rows != a.columns || d.columns != b.columns || !a.fits(A) || !b.fits(B) || !d.fits(D)) {
     return CUBLAS_STATUS_NOT_SUPPORTED;
   }
+  const auto* bias =
+      product->data[1] == CUBLASLT_EPILOGUE_BIAS ? std::bit_cast<const float*>(product->data[2]) : nullptr;
   stream->add([=, scale = *static_cast<const float*>(alpha), kept = *static_cast<const float*>(beta)] {
     const std::vector<float> left = a.read(A);
     const std::vector<float> right = b.read(B);
     for (size_t j = 0; j < d.columns; ++j) {
       for (size_t i = 0; i < d.rows; ++i) {
         float sum = 0;
-        for (size_t k = 0; k < a.rows; ++k) sum += left[i * a.leading + k] * right[j * b.leading + k];
+        for (size_t first = 0; first < a.rows; first += 16) {  // The steps of the tensor cores.
+          sum += std::inner_product(&left[i * a.leading + first], &left[i * a.leading + first] + 16,
+                                    &right[j * b.leading + first], 0.0F);
+        }
         const size_t at = j * d.leading + i;
         static_cast<float*>(D)[at] = kept == 0 ? scale * sum : scale * sum + kept * static_cast<const float*>(C)[at];
+        if (bias != nullptr) static_cast<float*>(D)[at] += bias[i];
       }
     }
   });

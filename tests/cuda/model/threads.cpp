@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "cuda/model/instructions.h"
@@ -19,18 +20,30 @@ constexpr std::size_t kStackBytes = 64 << 10;
 constexpr std::size_t kSharedBytes = 228 << 10;
 constexpr std::size_t kSharedMargin = 256;
 
-enum class Stop { end, block_barrier, warp_barrier, shuffle, load, product };
+enum class Stop { end, block_barrier, warp_barrier, wait, shuffle, load, product };
 
 struct Copy {
   void* to;
   const void* from;
+  int group;
+};
+
+/// A lane's part of a `wgmma` that has started.
+struct Product {
+  float (*sums)[4];
+  float a[2][16];
+  std::uint32_t b;
+  bool adds, rows_are_summed;
 };
 
 struct Fiber {
   jmp_buf context;
   std::unique_ptr<char[]> stack;
   Stop stop = Stop::end;
+  bool has_taken_turn = false;
+  int groups = 0;
   std::vector<Copy> copies;
+  std::vector<Product> products;
 };
 
 /// What lanes give to an instruction of the whole warp.
@@ -46,11 +59,12 @@ jmp_buf scheduler;
 // Two in turn, since the first lane fills the next one before the last lane has read this one.
 Meeting meetings[2];
 int turn = 0;
-alignas(128) std::byte shared[kSharedBytes + kSharedMargin];
+alignas(1024) std::byte shared[kSharedBytes + kSharedMargin];
 std::size_t shared_size = 0;
 const Entry* running = nullptr;
 const void* running_args = nullptr;
 bool is_reversed = false;
+int idle_rounds = 0;
 
 int lane() { return place.thread % kLanes; }
 
@@ -64,6 +78,7 @@ void fiber_main() {
   while (true) {
     running->call(running_args);
     require(fibers[place.thread].copies.empty(), "a thread waits for its copies before it ends");
+    require(std::exchange(fibers[place.thread].has_taken_turn, false), "every thread waits for the earlier kernels");
     stop_at(Stop::end);
   }
 }
@@ -87,7 +102,7 @@ void start_fiber(Fiber& fiber) {
 
 int in_order(int index, int count) { return is_reversed ? count - 1 - index : index; }
 
-/// Until it ends or waits for the block.
+/// Until it ends or waits for other warps.
 Stop run_warp(int warp) {
   const Fiber* first = &fibers[warp * kLanes];
   do {
@@ -95,7 +110,7 @@ Stop run_warp(int warp) {
     for (int i = 0; i < kLanes; ++i) resume(warp * kLanes + in_order(i, kLanes));
     require(std::all_of(first, first + kLanes, [&](const Fiber& fiber) { return fiber.stop == first->stop; }),
             "all lanes of a warp reach the same instruction");
-  } while (first->stop != Stop::end && first->stop != Stop::block_barrier);
+  } while (first->stop != Stop::end && first->stop != Stop::block_barrier && first->stop != Stop::wait);
   return first->stop;
 }
 
@@ -104,7 +119,14 @@ void run_block() {
   is_reversed = !is_reversed;
   const int warps = place.threads / kLanes;
   for (int ended = 0; ended == 0;) {
-    for (int i = 0; i < warps; ++i) ended += run_warp(in_order(i, warps)) == Stop::end ? 1 : 0;
+    std::vector<Stop> stops(warps, Stop::wait);
+    for (idle_rounds = 0; std::ranges::contains(stops, Stop::wait); ++idle_rounds) {
+      require(idle_rounds < 4, "no warp waits for ever");
+      for (int i = 0; i < warps; ++i) {
+        if (stops[i] == Stop::wait) stops[i] = run_warp(in_order(i, warps));
+      }
+    }
+    ended = static_cast<int>(std::ranges::count(stops, Stop::end));
     require(ended == 0 || ended == warps, "all warps of a block reach each barrier");
   }
   require(std::count(shared + shared_size, shared + shared_size + kSharedMargin, std::byte{0xFF}) == kSharedMargin,
@@ -133,6 +155,27 @@ const Meeting& meet_with_rows(const void* row) {
 
 float half_of(std::uint32_t pair, int half) { return float_of(pair >> (16 * half) << 16); }
 
+// The fragments of mma.m16n8k16, by the PTX ISA's formulas for the row and column of each element i.
+const Meeting& meet_with_operands(const std::uint32_t (&a)[4], std::uint32_t b0, std::uint32_t b1) {
+  const int group = lane() / 4;
+  const int member = lane() % 4;
+  return meet(Stop::product, [&](Meeting& meeting) {
+    for (int i = 0; i < 8; ++i) {
+      meeting.a[group + (i & 2) * 4][2 * member + (i & 1) + (i & 4) * 2] = half_of(a[i / 2], i & 1);
+    }
+    for (int i = 0; i < 4; ++i) meeting.b[2 * member + (i & 1) + (i & 2) * 4][group] = half_of(i < 2 ? b0 : b1, i & 1);
+  });
+}
+
+/// The 128-byte swizzle: bits 7 to 9 of an address flip bits 4 to 6.
+float swizzled_value(std::uint32_t start, int row, int column) {
+  const std::size_t at = 16 * start + 128 * row + 2 * column;
+  require(at < shared_size, "wgmma reads the block's shared memory");
+  std::uint16_t value = 0;
+  std::memcpy(&value, shared + (at ^ (at >> 3 & 0x70)), sizeof(value));
+  return half_of(value, 0);
+}
+
 }  // namespace
 
 void run_grid(const Entry& entry, const void* args, int rows, int columns, int threads, std::size_t shared_bytes) {
@@ -141,7 +184,7 @@ void run_grid(const Entry& entry, const void* args, int rows, int columns, int t
   running_args = args;
   shared_size = shared_bytes;
   for (int block = 0; block < rows * columns; ++block) {
-    place = {0, threads, block % rows, block / rows, columns, shared};
+    place = {0, threads, block % rows, rows, block / rows, columns, shared};
     run_block();
   }
 }
@@ -151,10 +194,72 @@ std::uint64_t exchange_bits(std::uint64_t bits, int mask) {
   return all.bits[lane() ^ mask];
 }
 
+void finish_copy_groups(int left) {
+  Fiber& fiber = fibers[place.thread];
+  std::erase_if(fiber.copies, [&](const Copy& copy) {
+    if (copy.group >= fiber.groups - left) return false;
+    copy.from != nullptr ? std::memcpy(copy.to, copy.from, 16) : std::memset(copy.to, 0, 16);
+    return true;
+  });
+}
+
+void start_product(float (*sums)[4], const std::uint32_t (&a)[4], std::uint32_t b, bool adds, bool rows_are_summed) {
+  const Meeting& all = meet_with_operands(a, 0, 0);
+  Product& product = fibers[place.thread].products.emplace_back(Product{sums, {}, b, adds, rows_are_summed});
+  for (int half = 0; half < 2; ++half) std::ranges::copy(all.a[lane() / 4 + 8 * half], product.a[half]);
+}
+
+// As late as they may be.
+void finish_products() {
+  for (const Product& p : std::exchange(fibers[place.thread].products, {})) {
+    for (int i = 0; i < 32; ++i) {
+      const int column = i / 4 * 8 + lane() % 4 * 2 + i % 2;
+      float sum = 0;
+      for (int k = 0; k < 16; ++k) {
+        sum +=
+            p.a[i / 2 % 2][k] * (p.rows_are_summed ? swizzled_value(p.b, k, column) : swizzled_value(p.b, column, k));
+      }
+      p.sums[i / 4][i % 4] = p.adds ? p.sums[i / 4][i % 4] + sum : sum;
+    }
+  }
+}
+
 }  // namespace model
 
 using model::lane;
 using model::Meeting;
+
+void take_turn() { model::fibers[thread_index()].has_taken_turn = true; }
+
+bool in_any_lane(bool holds) {
+  const Meeting& all =
+      model::meet(model::Stop::shuffle, [&](Meeting& meeting) { meeting.bits[lane()] = holds ? 1 : 0; });
+  return std::ranges::contains(all.bits, 1);
+}
+
+int same_in_warp(int value) {
+  model::require(exchange(value, lane()) == value, "all lanes have this value");
+  return value;
+}
+
+void Barrier::expect(int threads) {
+  expected_ = missing_ = static_cast<std::int16_t>(threads);
+  round_ = 0;
+}
+
+void Barrier::arrive() {
+  model::idle_rounds = 0;
+  if (--missing_ > 0) return;
+  missing_ = expected_;
+  ++round_;
+}
+
+void Barrier::await(unsigned round) const {
+  do {
+    model::stop_at(model::Stop::wait);
+  } while (round_ == round);
+  model::require(round_ == round + 1, "a thread waits for the current round or the one before");
+}
 
 void sync_block() { model::stop_at(model::Stop::block_barrier); }
 void sync_warp() { model::stop_at(model::Stop::warp_barrier); }
@@ -165,13 +270,15 @@ void start_copy(void* to, const void* from, bool is_read) {
   model::require(reinterpret_cast<std::uintptr_t>(from) % 16 == 0 && model::is_on_device(from, 16),
                  "cp.async reads 16 aligned bytes of global memory");
   std::memset(to, 0xFF, 16);
-  model::fibers[thread_index()].copies.push_back({to, is_read ? from : nullptr});
+  model::Fiber& fiber = model::fibers[thread_index()];
+  fiber.copies.push_back({to, is_read ? from : nullptr, fiber.groups});
 }
 
+void end_copy_group() { ++model::fibers[thread_index()].groups; }
+
 void finish_copies() {
-  std::vector<model::Copy>& copies = model::fibers[thread_index()].copies;
-  for (const auto [to, from] : copies) from != nullptr ? std::memcpy(to, from, 16) : std::memset(to, 0, 16);
-  copies.clear();
+  end_copy_group();
+  model::finish_copy_groups(0);
 }
 
 // Four lanes in a row get one row of each matrix, two values each.
@@ -188,17 +295,10 @@ void load_transposed(std::uint32_t (&to)[4], const void* row) {
   }
 }
 
-// The fragments of mma.m16n8k16, by the PTX ISA's formulas for the row and column of each element i.
 void multiply(float (&sums)[4], const std::uint32_t (&a)[4], std::uint32_t b0, std::uint32_t b1) {
   const int group = lane() / 4;
   const int member = lane() % 4;
-  const Meeting& all = model::meet(model::Stop::product, [&](Meeting& meeting) {
-    for (int i = 0; i < 8; ++i) {
-      meeting.a[group + (i & 2) * 4][2 * member + (i & 1) + (i & 4) * 2] = model::half_of(a[i / 2], i & 1);
-    }
-    for (int i = 0; i < 4; ++i)
-      meeting.b[2 * member + (i & 1) + (i & 2) * 4][group] = model::half_of(i < 2 ? b0 : b1, i & 1);
-  });
+  const Meeting& all = model::meet_with_operands(a, b0, b1);
   for (int i = 0; i < 4; ++i) {
     float sum = 0;
     for (int k = 0; k < 16; ++k) sum += all.a[group + (i & 2) * 4][k] * all.b[k][2 * member + (i & 1)];

@@ -88,7 +88,7 @@ struct Problem {
     for (const Segment& s : segments) {
       for (int row = 0; row < s.rows; ++row) {
         const Expected one = attend(s.q[row], s.k, s.v, s.visible(row), spec, learned, rounding);
-        y.insert(y.end(), one.begin(), one.end());
+        y.append_range(one);
       }
     }
     return y;
@@ -119,7 +119,7 @@ class Paged {
     for (const Segment& s : problem.segments) pages += ceil_div(s.keys, page_);
     store_->grow(pages);
     std::vector<std::int32_t> slots(pages * page_);
-    std::iota(slots.begin(), slots.end(), 0);
+    std::ranges::iota(slots, 0);
     for (const int layer : {0, 1}) spoil(layer, slots);
     free_.assign(slots.begin(), slots.begin() + pages);
     std::shuffle(free_.begin(), free_.end(), std::minstd_rand(1));
@@ -178,7 +178,7 @@ class Paged {
     backend_.copy_pages(*store_, {&copy, 1});
     tables_[segment].back() = copy.to;
     std::vector<std::int32_t> slots(page_);
-    std::iota(slots.begin(), slots.end(), copy.from * page_);
+    std::ranges::iota(slots, copy.from * page_);
     spoil(1, slots);
     free_.push_back(copy.from);
   }
@@ -253,6 +253,9 @@ TEST_P(Attention, FollowsItsDefinitionHoweverItIsDivided) {
       {{4, 2, 10}, {{270, 20}, {64, 3, all}}, 1.5},
       {{3, 3, 6}, {{70, 70, all}, {300, 3}, {1, 1}}, 0, 20},
       {{3, 1, 6}, {{280, 30, band, 40}}, 3, 5},
+      {{2, 1, 72}, {{1090, 100}}},
+      {{4, 2, 4}, {{600, 170, sliding, 130}, {530, 70, gaps}, {300, 64, all}}},
+      {{3, 1, 6}, {{560, 80, band, 400}}, 3, 5},
       {{2, 1, 7, 40}, {{270, 3, all}, {9, 9}}},
       {{1, 1, 300, 3}, {{33, 4, all}}},
       Problem({1, 1, 1, 270}, {{1, 1, all}, {520, 1, all}}).additive(),
@@ -365,7 +368,7 @@ TEST_P(Attention, PrepareNormalisesRotatesAndStores) {
         for (const float* head = x[row]; head < x[row + 1]; head += dim) {
           Expected y = head_norm ? norm(head, dim, *head_norm, gain, {}) : Expected(head, head + dim);
           rotate(y, rotation[row], half);
-          all.insert(all.end(), y.begin(), y.end());
+          all.append_range(y);
         }
       }
       return all;
@@ -375,7 +378,7 @@ TEST_P(Attention, PrepareNormalisesRotatesAndStores) {
     const auto store = three->kv_store(1, spec.heads, false);
     store->grow(pages);
     std::vector<std::int32_t> slots(kRows);
-    std::iota(slots.begin(), slots.end(), 0);
+    std::ranges::iota(slots, 0);
     const Framed q(*three, s.q);
     const Framed k(*three, s.k);
     three->prepare_qkv(spec, q, k, Framed(*three, s.v), {store.get()}, slots);

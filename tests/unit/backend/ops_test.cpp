@@ -16,7 +16,7 @@ TEST_P(Ops, LinearAtAwkwardSizes) {
   constexpr int kShapes[][3] = {{1, 1, 1},    {1, 7, 33},    {2, 31, 129},  {5, 32, 16},  {6, 33, 17},   {7, 255, 31},
                                 {13, 256, 9}, {16, 257, 8},  {17, 512, 5},  {33, 513, 7}, {3, 1100, 35}, {49, 9, 65},
                                 {97, 64, 15}, {130, 530, 3}, {50, 260, 34}, {257, 5, 37}, {2, 12, 2100}, {140, 3, 300}};
-  for (const auto [rows, depth, outputs] : kShapes) {
+  for (const auto& [rows, depth, outputs] : kShapes) {
     SCOPED_TRACE(testing::Message() << rows << " x " << depth << " x " << outputs);
     const Product p = random_product(rows, depth, outputs);
     const Matrix y = run(*one, p);
@@ -79,7 +79,7 @@ TEST_P(Ops, RecurrentCellsInPlace) {
       Expected expected;
       for (int row = 0; row < kRows; ++row) {
         const Expected own = rnn_cell(cell, input[row], state[row], before[row], before[row] + width, width);
-        expected.insert(expected.end(), own.begin(), own.end());
+        expected.append_range(own);
       }
       const Framed both(*three, before);
       const Tensor hidden = Tensor(both).slice_columns(0, width);
@@ -227,14 +227,13 @@ TEST_P(Ops, GatherAndPool) {
   for (const PoolMode mode : {PoolMode::first, PoolMode::last, PoolMode::max, PoolMode::mean,
                               PoolMode::mean_sqrt_length, PoolMode::weighted_mean}) {
     SCOPED_TRACE(static_cast<int>(mode));
-    const Framed y(*one, Matrix(1, 37, NAN));
-    for (const int count : {1, 9}) {
-      one->pool(Framed(*one, x.slice(0, count)), mode, 4, y);
-      EXPECT_TRUE(near(y.read(), pool(x.slice(0, count), mode, 4)));
-    }
     Matrix spoiled = x;
     spoiled[mode == PoolMode::last ? 8 : 0][5] = NAN;
-    one->pool(Framed(*one, spoiled), mode, 0, y);
+    const Framed inputs[] = {{*one, x.slice(0, 1)}, {*one, x}, {*one, spoiled}};
+    const Framed y(*one, Matrix(3, 37, NAN));
+    one->pool(std::vector<Pooled>{{inputs[0], 2}, {inputs[1], 4}, {inputs[2], 0}}, mode, y);
+    EXPECT_TRUE(near(y.read().slice(0, 1), pool(x.slice(0, 1), mode, 2)));
+    EXPECT_TRUE(near(y.read().slice(1, 1), pool(x, mode, 4)));
     EXPECT_EQ(count_nan(y.read()), 1);
   }
 }

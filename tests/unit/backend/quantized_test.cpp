@@ -51,7 +51,7 @@ TEST_P(Quantized, ARowGetsTheSameBitsInAnyCallAndAtAwkwardSizes) {
   constexpr int kShapes[][3] = {{1, 1, 1},    {2, 31, 17},  {3, 65, 33},  {4, 192, 5},  {5, 257, 16},
                                 {13, 449, 3}, {7, 70, 131}, {33, 577, 2}, {50, 260, 2}, {260, 9, 3}};
   for (const Width width : kWidths) {
-    for (const auto [rows, depth, outputs] : kShapes) {
+    for (const auto& [rows, depth, outputs] : kShapes) {
       SCOPED_TRACE(testing::Message() << width.bits << " bits, " << rows << " x " << depth << " x " << outputs);
       const Product p = random_product(rows, depth, outputs);
       const Matrix y = run(*one, p, rows, false, {.bits = width.bits});

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <limits>
+#include <queue>
 
 #include "backend/cuda/host/pages.h"
 
@@ -10,6 +11,11 @@ namespace {
 
 /// Split-KV: a segment with so few queries is bound by reading its keys, so each block of them goes to other threads.
 constexpr int kMostSplitQueries = 32;
+/// A block of Hopper's kernel has a multiprocessor to itself, so nothing hides the start and the end of a short piece.
+constexpr int kFewestHopperQueries = 128;
+constexpr int kFewestHopperKeys = 256;
+/// That start and end, as a number of keys.
+constexpr int kHopperOverhead = 192;
 
 struct KvPages : Pages {
   KvPages(Gpu& gpu, int layers, int heads, PageFormat shape)
@@ -28,15 +34,24 @@ PageFormat format_of(KvLayer kv) {
 }
 
 /// The smallest kernel that takes all the queries at once, or else the largest for this size of head.
-const AttentionKernel& kernel_for(const PageFormat& format, int queries) {
-  if (!format.is_bfloat16) return kernels().plain;
+const AttentionKernel* best_of(std::span<const AttentionKernel> candidates, const PageFormat& format, int queries) {
   const AttentionKernel* best = nullptr;
-  for (const AttentionKernel& flash : kernels().flash) {
+  for (const AttentionKernel& flash : candidates) {
     if (flash.dim < std::max(format.key_width, format.value_width)) continue;
     if (best == nullptr || (flash.dim == best->dim && queries > best->queries)) best = &flash;
   }
-  return *best;
+  return best;
 }
+
+const AttentionKernel* kernel_for(const Gpu& gpu, const PageFormat& format, int queries, int keys) {
+  if (!format.is_bfloat16) return &kernels().plain;
+  if (gpu.is_hopper() && queries >= kFewestHopperQueries && keys >= kFewestHopperKeys) {
+    if (const AttentionKernel* hopper = best_of(kernels().hopper, format, queries)) return hopper;
+  }
+  return best_of(kernels().flash, format, queries);
+}
+
+bool stays(const AttentionKernel& kernel) { return kernel.threads > kThreads; }
 
 /// A layout's work, on the device.
 struct Schedule {
@@ -44,6 +59,7 @@ struct Schedule {
     const AttentionKernel* kernel = nullptr;
     std::vector<Piece> pieces;
     std::size_t offset = 0;
+    int blocks = 0;
   };
 
   Memory memory;
@@ -80,30 +96,54 @@ void add_split(Schedule& schedule, std::vector<Piece>& pieces, const Piece& whol
     schedule.merges.push_back({whole.first_row, whole.first_query + i, schedule.partials + i, whole.queries, blocks});
   }
   for (int block = first; block < first + blocks; ++block, schedule.partials += whole.queries) {
-    pieces.push_back({whole.first_row, whole.first_query, whole.queries, std::max(whole.lo, block * kBlockKeys),
-                      std::min(whole.hi, (block + 1) * kBlockKeys), schedule.partials});
+    pieces.push_back({whole.first_row, whole.first_page, whole.first_query, whole.queries,
+                      std::max(whole.lo, block * kBlockKeys), std::min(whole.hi, (block + 1) * kBlockKeys),
+                      schedule.partials});
   }
 }
 
-Schedule divide(const AttentionLayout& layout, Heads heads, const PageFormat& format) {
+Schedule divide(const Gpu& gpu, const AttentionLayout& layout, Heads heads, const PageFormat& format) {
   Schedule schedule;
   const int group = heads.query / heads.kv;
   for (int segment = 0; segment < layout.segments(); ++segment) {
     const int queries = (layout.row_start[segment + 1] - layout.row_start[segment]) * group;
-    const AttentionKernel* kernel = &kernel_for(format, queries);
+    const int keys = (layout.page_start[segment + 1] - layout.page_start[segment]) * kPageTokens;
+    const AttentionKernel* kernel = kernel_for(gpu, format, queries, keys);
     auto batch = std::ranges::find(schedule.batches, kernel, &Schedule::Batch::kernel);
     if (batch == schedule.batches.end()) batch = schedule.batches.insert(batch, {kernel});
-    for (int first = 0; first < queries; first += kernel->queries) {
-      Piece piece{layout.row_start[segment], first, std::min(kernel->queries, queries - first)};
+    // From the end, so that under a causal mask the piece that is not full has the fewest keys.
+    for (int end = queries; end > 0; end -= kernel->queries) {
+      const int count = std::min(kernel->queries, end);
+      Piece piece{layout.row_start[segment], layout.page_start[segment], end - count, count};
       find_keys(piece, layout, group);
       queries <= kMostSplitQueries ? add_split(schedule, batch->pieces, piece) : batch->pieces.push_back(piece);
     }
   }
   // The longest start first, so that none is left to run alone at the end.
   for (Schedule::Batch& batch : schedule.batches) {
+    if (stays(*batch.kernel)) continue;
     std::ranges::sort(batch.pieces, std::greater(), [](const Piece& piece) { return piece.hi - piece.lo; });
   }
   return schedule;
+}
+
+/// Each piece goes to the block that has the least work so far. They keep their order, so that the blocks read few
+/// segments at a time, and find them in the cache.
+std::vector<Assignment> assign(std::span<const Piece> pieces, int kv_heads, int blocks) {
+  using Load = std::pair<std::int64_t, std::size_t>;  // A block's work, and the place of its next assignment.
+  std::priority_queue<Load, std::vector<Load>, std::greater<>> loads;
+  for (int block = 0; block < blocks; ++block) loads.emplace(0, block);
+  std::vector<Assignment> assignments(blocks);
+  for (const Piece& piece : pieces) {
+    for (int head = 0; head < kv_heads; ++head) {
+      const auto [work, place] = loads.top();
+      loads.pop();
+      loads.emplace(work + piece.hi - piece.lo + kHopperOverhead, place + blocks);
+      assignments.resize(std::max(assignments.size(), place + blocks + 1));
+      assignments[place] = {piece, head};
+    }
+  }
+  return assignments;
 }
 
 /// Lists are padded to a power of two with items that do nothing, so that a graph lasts while its sequences grow.
@@ -113,7 +153,7 @@ std::size_t add_padded(Parcel& parcel, std::vector<Item>& items) {
   return parcel.add(items);
 }
 
-void send(Gpu& gpu, Schedule& schedule, const AttentionLayout& layout, const KvPages& store) {
+void send(Gpu& gpu, Schedule& schedule, const AttentionLayout& layout, const KvPages& store, int kv_heads) {
   std::vector<Sight> sights;
   for (int segment = 0; segment < layout.segments(); ++segment) {
     for (int row = layout.row_start[segment]; row < layout.row_start[segment + 1]; ++row) {
@@ -128,7 +168,15 @@ void send(Gpu& gpu, Schedule& schedule, const AttentionLayout& layout, const KvP
   parcel.add(sights);
   schedule.pages_offset = add_padded(parcel, pages);
   schedule.merges_offset = add_padded(parcel, schedule.merges);
-  for (Schedule::Batch& batch : schedule.batches) batch.offset = add_padded(parcel, batch.pieces);
+  for (Schedule::Batch& batch : schedule.batches) {
+    if (stays(*batch.kernel)) {
+      batch.blocks = std::min(gpu.properties.multiProcessorCount, static_cast<int>(batch.pieces.size()) * kv_heads);
+      batch.offset = parcel.add(assign(batch.pieces, kv_heads, batch.blocks));
+    } else {
+      batch.offset = add_padded(parcel, batch.pieces);
+      batch.blocks = static_cast<int>(batch.pieces.size()) * kv_heads;
+    }
+  }
   schedule.memory = gpu.upload(parcel.bytes());
 }
 
@@ -182,17 +230,17 @@ void attention(Gpu& gpu, const AttentionPlan& plan, const AttentionSpec& spec, T
   const AttentionLayout& layout = *static_cast<const Plan&>(plan).layout;
   Schedule& schedule = static_cast<const Plan&>(plan).schedule;
   if (!schedule.memory) {
-    schedule = divide(layout, heads, pages_of(kv).format);
-    send(gpu, schedule, layout, pages_of(kv));
+    schedule = divide(gpu, layout, heads, pages_of(kv).format);
+    send(gpu, schedule, layout, pages_of(kv), heads.kv);
   }
 
   const Memory partials = gpu.working(sizeof(float) * schedule.partials * heads.kv * (heads.value_dim + 2));
   AttentionArgs args = arguments_for(schedule, spec, q, kv, out);
   args.partials = items_at<float>(partials);
-  for (const auto& [kernel, pieces, offset] : schedule.batches) {
+  for (const auto& [kernel, pieces, offset, blocks] : schedule.batches) {
     args.pieces = items_at<Piece>(schedule.memory, offset);
-    gpu.queue.launch(kernel->kernel,
-                     {static_cast<int>(pieces.size()) * heads.kv, ceil_div(heads.value_dim, kernel->dim)}, args);
+    args.assignments = items_at<Assignment>(schedule.memory, offset);
+    gpu.queue.launch(kernel->kernel, {blocks, ceil_div(heads.value_dim, kernel->dim), kernel->threads}, args);
   }
   gpu.queue.launch(kernels().merge, grid_for(static_cast<int>(schedule.merges.size()) * heads.kv, heads.value_dim),
                    args);
@@ -201,7 +249,7 @@ void attention(Gpu& gpu, const AttentionPlan& plan, const AttentionSpec& spec, T
 void attention_weights(Gpu& gpu, const AttentionLayout& layout, const AttentionSpec& spec, int head, Tensor q,
                        KvLayer kv, Tensor y) {
   Schedule schedule;
-  send(gpu, schedule, layout, pages_of(kv));
+  send(gpu, schedule, layout, pages_of(kv), spec.heads.kv);
   AttentionArgs args = arguments_for(schedule, spec, q, kv, {y});
   args.head = head;
   gpu.queue.launch(kernels().weights, {y.rows}, args);

@@ -68,15 +68,23 @@ class CudaBackend final : public Backend {
     products_.linear(x, weight, epilogue, y);
   }
 
+  void feed_forward(Tensor x, const LinearStep& up, const LinearStep& down, Tensor y) override {
+    Products::can_join(down.weight) ? products_.feed_forward(x, up, down, y) : Backend::feed_forward(x, up, down, y);
+  }
+
   void gather_rows(Tensor x, Ints rows, Tensor y) override {
     move_each(y.rows, sizeof(float) * y.columns, [&](int row) { return Move{x.row(rows[row]), y.row(row)}; });
   }
 
-  void pool(Tensor x, PoolMode mode, int first_position, Tensor y) override {
-    if (mode == PoolMode::first || mode == PoolMode::last) {
-      return copy(x.slice_rows(mode == PoolMode::first ? 0 : x.rows - 1, 1), y);
+  void pool(std::span<const Pooled> sequences, PoolMode mode, Tensor y) override {
+    if (mode != PoolMode::first && mode != PoolMode::last) {
+      return gpu_.queue.launch(kernels().pool, {y.rows, ceil_div(y.columns, kThreads)},
+                               {gpu_.queue.stage(sequences), mode, y});
     }
-    gpu_.queue.launch(kernels().pool, grid_for(1, x.columns), {x, mode, first_position, y.data});
+    move_each(y.rows, sizeof(float) * y.columns, [&](int row) {
+      const Tensor x = sequences[row].x;
+      return Move{x.row(mode == PoolMode::first ? 0 : x.rows - 1), y.row(row)};
+    });
   }
 
   void rnn_cell(const CellStep& step, Tensor y) override {

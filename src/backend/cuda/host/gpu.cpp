@@ -36,12 +36,15 @@ bool is_idle(const Memory& block) { return block.use_count() == 1; }
 
 }  // namespace
 
-Gpu::Gpu() : properties(first_device()) {
-  for (const AttentionKernel& flash : kernels().flash) {
-    check(cudaFuncSetAttribute(flash.kernel.entry, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                               flash.kernel.shared_bytes),
+Gpu::Gpu() : properties(first_device()), queue(is_hopper()) {
+  const auto allow_shared_memory = [](auto kernel) {
+    check(cudaFuncSetAttribute(kernel.entry, cudaFuncAttributeMaxDynamicSharedMemorySize, kernel.shared_bytes),
           "load the kernels");
-  }
+  };
+  for (const AttentionKernel& flash : kernels().flash) allow_shared_memory(flash.kernel);
+  if (!is_hopper()) return;
+  for (const AttentionKernel& flash : kernels().hopper) allow_shared_memory(flash.kernel);
+  allow_shared_memory(kernels().few_rows.for_rows(kFewRows));
 }
 
 Memory Gpu::allocate(std::size_t bytes) {

@@ -17,7 +17,7 @@ class Parcel {
     const std::size_t offset = round_up<std::size_t>(bytes_.size(), 16);
     const auto added = std::as_bytes(std::span(items));
     bytes_.resize(offset);
-    bytes_.insert(bytes_.end(), added.begin(), added.end());
+    bytes_.append_range(added);
     return offset;
   }
 
@@ -47,6 +47,8 @@ class Gpu {
   Memory upload(std::span<const std::byte> bytes);
   void move(std::span<const Move> moves, std::size_t bytes_each);
   [[nodiscard]] static std::size_t free_memory();
+
+  [[nodiscard]] bool is_hopper() const { return properties.major == 9; }
 
   const cudaDeviceProp properties;
   Queue queue;

@@ -49,7 +49,7 @@ double matrix_flops(Gpu& gpu, Backend& ops) {
   const Buffer x = ops.allocate(size, size);
   const Buffer y = ops.allocate(size, size);
   std::vector<std::int32_t> rows(size);
-  std::iota(rows.begin(), rows.end(), 0);
+  std::ranges::iota(rows, 0);
   ops.embed(*weight, rows, 1, {}, x);
   return best_rate(gpu, 2.0 * size * size * size, [&] { ops.linear(x, *weight, {}, y); });
 }

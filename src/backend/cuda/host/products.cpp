@@ -23,16 +23,24 @@ struct DenseWeight : PackedWeight {
   bool gated = false;
 };
 
+const DenseWeight& dense(const PackedWeight& weight) { return static_cast<const DenseWeight&>(weight); }
+
 /// sums [rows, outputs] = x weight^T. cuBLASLt counts by columns, so to it this is weight^T times x.
 struct Description {
-  Description(Operand weight, int outputs, int rows) {
+  Description(Operand weight, const float* bias, int outputs, int rows) {
     const cudaDataType type = weight.is_bfloat16 ? CUDA_R_16BF : CUDA_R_32F;
     cublasLtMatmulDesc_t created = nullptr;
     check(cublasLtMatmulDescCreate(&created, CUBLAS_COMPUTE_32F, CUDA_R_32F), "describe a product");
     product.reset(created);
-    const std::int32_t transposed = CUBLAS_OP_T;
-    check(cublasLtMatmulDescSetAttribute(created, CUBLASLT_MATMUL_DESC_TRANSA, &transposed, sizeof(transposed)),
-          "describe a product");
+    const auto set = [&](cublasLtMatmulDescAttributes_t attribute, auto value) {
+      check(cublasLtMatmulDescSetAttribute(created, attribute, static_cast<const void*>(&value), sizeof(value)),
+            "describe a product");
+    };
+    set(CUBLASLT_MATMUL_DESC_TRANSA, std::int32_t{CUBLAS_OP_T});
+    if (bias != nullptr) {
+      set(CUBLASLT_MATMUL_DESC_EPILOGUE, std::uint32_t{CUBLASLT_EPILOGUE_BIAS});
+      set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
+    }
     a = layout(type, weight.width, outputs);
     b = layout(type, weight.width, rows);
     sums = layout(CUDA_R_32F, outputs, rows);
@@ -73,11 +81,12 @@ struct Multiplication {
   cublasLtMatmulAlgo_t algorithm;
   Operand weight;
   const void* x;
+  const float* bias;
   Tensor sums;
   float kept;  // Of what the sums held.
 
   void run(cudaStream_t stream) const {
-    const Description d(weight, sums.columns, sums.rows);
+    const Description d(weight, bias, sums.columns, sums.rows);
     const float one = 1;
     check(cublasLtMatmul(library, d.product.get(), &one, weight.data, d.a.get(), x, d.b.get(), &kept, sums.data,
                          d.sums.get(), sums.data, d.sums.get(), &algorithm, nullptr, 0, stream),
@@ -88,6 +97,8 @@ struct Multiplication {
 bool is_same(Tensor a, Tensor b) {
   return a.data == b.data && a.rows == b.rows && a.columns == b.columns && a.stride == b.stride;
 }
+
+bool suits_library(const float* values) { return reinterpret_cast<std::uintptr_t>(values) % 256 == 0; }
 
 }  // namespace
 
@@ -133,12 +144,13 @@ std::shared_ptr<const PackedWeight> Products::pack(const MatrixSource& matrix, P
     to.data = packed->memory.get() + first * row_bytes(to);
     gpu_.queue.launch(kernels().convert, grid_for(round_up(count, kAlignment), to.width), {from, to});
   }
+  gpu_.queue.finish();  // Kernels read weights before their turn.
   return packed;
 }
 
 void Products::embed(const PackedWeight& table, Ints ids, float scale, Tensor residual, Tensor y) {
   gpu_.queue.launch(kernels().embed, grid_for(y.rows, y.columns),
-                    {static_cast<const DenseWeight&>(table).values, gpu_.queue.stage(ids), scale, residual, y});
+                    {dense(table).values, gpu_.queue.stage(ids), scale, residual, y});
 }
 
 Memory Products::operand_from(Tensor x, Operand like) {
@@ -152,36 +164,58 @@ Memory Products::operand_from(Tensor x, Operand like) {
   return memory;
 }
 
-// A row must have the same bits in any batch. Hopper's kernels for bfloat16 all add in one order, so there the
-// algorithm may suit the number of rows. Elsewhere they do not, and one algorithm serves every number.
-void Products::multiply(Operand weight, const Memory& x, Tensor sums, bool adds) {
-  const bool is_free = weight.is_bfloat16 && gpu_.properties.major == 9;
-  const int rows = is_free ? static_cast<int>(std::bit_ceil<unsigned>(std::max(sums.rows, kAlignment))) : kUsualRows;
-  const std::tuple key(weight.is_bfloat16, weight.width, sums.columns, rows);
-  if (!algorithms_.contains(key)) algorithms_[key] = choose_algorithm(library_.get(), {weight, sums.columns, rows});
-  gpu_.queue.record(Multiplication{library_.get(), algorithms_[key], weight, x.get(), sums, adds ? 1.0F : 0.0F});
+// A row must have the same bits in any batch. Hopper's kernels for bfloat16 all add in one order, so there the kernel
+// may suit the number of rows. Elsewhere they do not, and one algorithm serves every number.
+bool Products::may_choose_kernel(Operand weight) const { return weight.is_bfloat16 && gpu_.is_hopper(); }
+
+void Products::ask_library(Operand weight, const void* x, Tensor sums, const Epilogue& added) {
+  const int rows = may_choose_kernel(weight)
+                       ? static_cast<int>(std::bit_ceil<unsigned>(std::max(sums.rows, kAlignment)))
+                       : kUsualRows;
+  const float* bias = added.bias.data;
+  const std::tuple key(weight.is_bfloat16, bias != nullptr, weight.width, sums.columns, rows);
+  if (!algorithms_.contains(key)) {
+    algorithms_[key] = choose_algorithm(library_.get(), {weight, bias, sums.columns, rows});
+  }
+  gpu_.queue.record(
+      Multiplication{library_.get(), algorithms_[key], weight, x, bias, sums, added.residual ? 1.0F : 0.0F});
+}
+
+void Products::multiply(const void* x, const PackedWeight& weight, const Epilogue& epilogue, Output out) {
+  const DenseWeight& packed = dense(weight);
+  const Finish then{epilogue, packed.gated, out};
+  const Tensor& y = out.y;
+  if (y.rows <= kFewRows && may_choose_kernel(packed.values)) {
+    return gpu_.queue.launch(kernels().few_rows.for_rows(y.rows), {packed.rows / 16, 1, kThreads + kWarp},
+                             {packed.values, x, then});
+  }
+
+  const bool is_dense = out.rounded == nullptr && y.columns == packed.rows && y.stride == y.columns;
+  if (then.only_adds() && (!epilogue.residual || is_same(epilogue.residual, y)) && is_dense && suits_library(y.data) &&
+      suits_library(epilogue.bias.data)) {
+    return ask_library(packed.values, x, y, epilogue);
+  }
+
+  const Memory memory = gpu_.working(sizeof(float) * y.rows * packed.rows);
+  const Tensor sums{items_at<float>(memory), y.rows, packed.rows, packed.rows};
+  ask_library(packed.values, x, sums, {});
+  gpu_.queue.launch(kernels().finish, grid_for(y.rows, ceil_div(y.columns, 4)), {sums, then});
 }
 
 void Products::linear(Tensor x, const PackedWeight& weight, const Epilogue& epilogue, Tensor y) {
+  if (x.rows > 0) multiply(operand_from(x, dense(weight).values).get(), weight, epilogue, {y});
+}
+
+bool Products::can_join(const PackedWeight& down) {
+  return dense(down).values.is_bfloat16 && down.inputs % kAlignment == 0;
+}
+
+void Products::feed_forward(Tensor x, const LinearStep& up, const LinearStep& down, Tensor y) {
   if (x.rows == 0) return;
-  const auto& packed = static_cast<const DenseWeight&>(weight);
-  const Memory operand = operand_from(x, packed.values);
-
-  const bool is_plain = !packed.gated && !epilogue.bias && epilogue.act == Act::none && epilogue.scale == 1 &&
-                        (!epilogue.residual || is_same(epilogue.residual, y));
-  const bool is_dense = y.columns == packed.rows && y.stride == y.columns;
-  if (is_plain && is_dense && reinterpret_cast<std::uintptr_t>(y.data) % 256 == 0) {
-    return multiply(packed.values, operand, y, static_cast<bool>(epilogue.residual));
-  }
-
-  const Memory memory = gpu_.working(sizeof(float) * x.rows * packed.rows);
-  const Tensor sums{items_at<float>(memory), x.rows, packed.rows, packed.rows};
-  multiply(packed.values, operand, sums, false);
-  const auto finish = [&](Output out) {
-    gpu_.queue.launch(kernels().finish, grid_for(y.rows, y.columns), {sums, epilogue, packed.gated, out});
-  };
-  if (epilogue.act == Act::none || epilogue.act == Act::softcap) return finish({y});
-  produce(y, finish);
+  const Memory operand = operand_from(x, dense(up.weight).values);
+  const Memory between = gpu_.working(sizeof(Bfloat16) * x.rows * down.weight.inputs);
+  multiply(operand.get(), up.weight, up.epilogue, {{nullptr, x.rows, down.weight.inputs}, items_at<Bfloat16>(between)});
+  multiply(between.get(), down.weight, down.epilogue, {y});
 }
 
 }  // namespace simak::cuda

@@ -20,6 +20,9 @@ class Products {
   std::shared_ptr<const PackedWeight> pack(const MatrixSource& matrix, PackOptions options, ThreadPool& readers);
   void embed(const PackedWeight& table, Ints ids, float scale, Tensor residual, Tensor y);
   void linear(Tensor x, const PackedWeight& weight, const Epilogue& epilogue, Tensor y);
+  /// Only if it `can_join` them. What lies between the two is written in bfloat16 alone.
+  void feed_forward(Tensor x, const LinearStep& up, const LinearStep& down, Tensor y);
+  [[nodiscard]] static bool can_join(const PackedWeight& down);
 
   /// For an op whose result usually goes straight into a product. `launch(output)` records its kernels.
   template <class Launch>
@@ -31,8 +34,8 @@ class Products {
     latest_ = {y, rounded, gpu_.queue.recorded()};
   }
 
-  /// In values. cuBLASLt's fast kernels need both sides of a weight to be multiples of it.
-  static constexpr int kAlignment = 8;
+  /// In values, of both sides of a weight: one step of the tensor cores, so that all kernels take the same steps.
+  static constexpr int kAlignment = 16;
 
  private:
   /// A result's copy in bfloat16, which is good until the next command.
@@ -43,13 +46,15 @@ class Products {
   };
 
   [[nodiscard]] bool keeps_bfloat16(PackOptions options) const;
+  [[nodiscard]] bool may_choose_kernel(Operand weight) const;
   Memory operand_from(Tensor x, Operand like);
-  void multiply(Operand weight, const Memory& x, Tensor sums, bool adds);
+  void multiply(const void* x, const PackedWeight& weight, const Epilogue& epilogue, Output out);
+  void ask_library(Operand weight, const void* x, Tensor sums, const Epilogue& added);
 
   Gpu& gpu_;
   bool is_bfloat16_;
   Owned<cublasLtHandle_t, cublasLtDestroy> library_;
-  std::map<std::tuple<bool, int, int, int>, cublasLtMatmulAlgo_t> algorithms_;
+  std::map<std::tuple<bool, bool, int, int, int>, cublasLtMatmulAlgo_t> algorithms_;
   Rounded latest_;
 };
 

@@ -11,7 +11,7 @@ constexpr std::size_t kMostRepeats = 128;
 
 }  // namespace
 
-Queue::Queue() {
+Queue::Queue(bool overlap) : overlap_(overlap) {
   cudaStream_t stream = nullptr;
   check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a stream");
   stream_.reset(stream);

@@ -23,7 +23,7 @@ struct Grid {
 
 /// For a kernel that shares each row's values with `for_columns`.
 inline Grid grid_for(int rows, std::size_t values) {
-  const std::size_t per_block = rows < 64 ? kThreads : 8 * kThreads;
+  const std::size_t per_block = rows < 512 ? kThreads : 8 * kThreads;
   return {rows, static_cast<int>(std::min<std::size_t>(ceil_div(values, per_block), 4096))};
 }
 
@@ -42,7 +42,8 @@ class Queue {
 
   static constexpr std::size_t kStagingBytes = 16 << 20;
 
-  Queue();
+  /// Kernels that `overlap` may begin before their turn.
+  explicit Queue(bool overlap);
 
   /// Room for data that the next command reads, and no later one. Fill it, and record that command before anything
   /// else.
@@ -72,7 +73,7 @@ class Queue {
 
   template <class Args>
   void launch(Kernel<Args> kernel, Grid grid, const std::type_identity_t<Args>& args) {
-    if (grid.rows > 0 && grid.columns > 0) record(Launch<Args>{kernel, grid, args});
+    if (grid.rows > 0 && grid.columns > 0) record(Launch<Args>{kernel, grid, overlap_, args});
   }
 
   /// How many commands there have ever been.
@@ -91,13 +92,20 @@ class Queue {
   struct Launch {
     Kernel<Args> kernel;
     Grid grid;
+    bool overlaps;
     Args args;
 
     void run(cudaStream_t stream) {
+      cudaLaunchAttribute early{.id = cudaLaunchAttributeProgrammaticStreamSerialization};
+      early.val.programmaticStreamSerializationAllowed = 1;
+      const cudaLaunchConfig_t config{.gridDim = dim3(grid.rows, grid.columns),
+                                      .blockDim = dim3(grid.threads),
+                                      .dynamicSmemBytes = static_cast<std::size_t>(kernel.shared_bytes),
+                                      .stream = stream,
+                                      .attrs = &early,
+                                      .numAttrs = overlaps ? 1U : 0U};
       void* argument = &args;
-      check(cudaLaunchKernel(kernel.entry, dim3(grid.rows, grid.columns), dim3(grid.threads), &argument,
-                             kernel.shared_bytes, stream),
-            "launch a kernel");
+      check(cudaLaunchKernelExC(&config, kernel.entry, &argument), "launch a kernel");
     }
   };
 
@@ -113,6 +121,7 @@ class Queue {
   void run_commands();
   cudaGraphExec_t graph_of_commands();
 
+  bool overlap_;
   Owned<cudaStream_t, cudaStreamDestroy> stream_;
   Owned<std::byte*, cudaFreeHost> host_staging_;
   Owned<std::byte*, cudaFree> device_staging_;

@@ -54,7 +54,7 @@ struct Requests {
   Words add(const std::vector<Item>& items) {
     const auto bytes = std::as_bytes(std::span(items));
     const Words added{static_cast<int>(words.size() / 4), static_cast<int>(bytes.size() / 4)};
-    words.insert(words.end(), bytes.begin(), bytes.end());
+    words.append_range(bytes);
     return added;
   }
 

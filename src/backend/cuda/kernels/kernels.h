@@ -58,10 +58,16 @@ struct EmbedArgs {
   Tensor residual, y;
 };
 
-/// A kernel's y, and optionally a dense copy in bfloat16, which saves the product after it a conversion.
+/// A kernel's y, and optionally a dense copy in bfloat16, which saves the product after it a conversion. `put` also
+/// takes a y that has no data.
 struct Output {
   Tensor y;
   Bfloat16* rounded = nullptr;
+
+  /// The part that starts here.
+  [[nodiscard]] constexpr Output from(std::ptrdiff_t row, int column) const {
+    return {{y.data + row * y.stride + column}, rounded == nullptr ? nullptr : rounded + row * y.columns + column};
+  }
 };
 
 struct NormArgs {
@@ -71,18 +77,32 @@ struct NormArgs {
   Output out;
 };
 
-struct FinishArgs {
-  Tensor sums;
+/// What becomes of a product's sums.
+struct Finish {
   Epilogue epilogue;
   bool gated;
   Output out;
+
+  [[nodiscard]] constexpr bool only_adds() const { return !gated && epilogue.act == Act::none && epilogue.scale == 1; }
+};
+
+struct FinishArgs {
+  Tensor sums;
+  Finish then;
+};
+
+inline constexpr int kFewRows = 8;
+
+struct FewRowsArgs {
+  Operand weight;
+  const void* x;  ///< As wide as the weight, and bfloat16 too.
+  Finish then;
 };
 
 struct PoolArgs {
-  Tensor x;
+  const Pooled* sequences;
   PoolMode mode;
-  int first_position;
-  float* y;
+  Tensor y;
 };
 
 struct CellArgs {
@@ -136,11 +156,18 @@ struct Sight {
 /// The work of one block of threads on each KV head. Query i of a segment is head i % group of its row i / group.
 struct Piece {
   int first_row = 0;  ///< The segment's.
+  int first_page = 0;
   int first_query = 0;
   int queries = 0;
   int lo = 0;  ///< Its keys.
   int hi = 0;
   int partial = -1;  ///< Where its unmerged results start, counted in queries. -1: it has all of their keys.
+};
+
+/// For a kernel whose blocks stay: with n of them, block b takes assignments b, b + n, ... until one has no queries.
+struct Assignment {
+  Piece piece;
+  int kv_head = 0;
 };
 
 /// A query whose keys were split: its partial results are `count`, and `step` apart.
@@ -160,6 +187,7 @@ struct AttentionArgs {
   const std::byte* const* pages = nullptr;
   const Sight* sights = nullptr;
   const Piece* pieces = nullptr;
+  const Assignment* assignments = nullptr;
   const Merge* merges = nullptr;
   float* partials = nullptr;  ///< [partial][KV head][values, their peak, their total weight]
   int head = 0;               ///< The one whose weights are wanted.
@@ -217,6 +245,14 @@ struct AttentionKernel {
   Kernel<AttentionArgs> kernel;
   int dim = 0;
   int queries = 0;
+  int threads = kThreads;
+};
+
+struct FewRowsKernel {
+  const void* entry = nullptr;
+  int row_bytes = 0;
+
+  [[nodiscard]] Kernel<FewRowsArgs> for_rows(int rows) const { return {entry, (16 + rows) * row_bytes}; }
 };
 
 struct Kernels {
@@ -225,11 +261,13 @@ struct Kernels {
   Kernel<EmbedArgs> embed;
   Kernel<NormArgs> norm;
   Kernel<FinishArgs> finish;
+  FewRowsKernel few_rows;
   Kernel<PoolArgs> pool;
   Kernel<CellArgs> rnn_cell;
   Kernel<QkvArgs> prepare_qkv;
-  std::array<AttentionKernel, 5> flash;  ///< By rising `dim`, and then by rising `queries`.
-  AttentionKernel plain;                 ///< Each column of its grid takes `dim` values of a head of any size.
+  std::array<AttentionKernel, 5> flash;   ///< By rising `dim`, and then by rising `queries`.
+  std::array<AttentionKernel, 2> hopper;  ///< The same.
+  AttentionKernel plain;                  ///< Each column of its grid takes `dim` values of a head of any size.
   Kernel<AttentionArgs> merge;
   Kernel<AttentionArgs> weights;
   Kernel<SelectArgs> select;

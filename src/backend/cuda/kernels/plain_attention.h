@@ -36,6 +36,7 @@ SIMAK_DEVICE float score_of(const AttentionArgs& a, Query query, Sight sight, in
 }
 
 SIMAK_KERNEL(kThreads) plain_attention_kernel(AttentionArgs a) {
+  take_turn();
   const Heads& heads = a.spec.heads;
   const Piece piece = a.pieces[grid_row() / heads.kv];
   if (warp_index() >= piece.queries) return;
@@ -99,6 +100,7 @@ SIMAK_KERNEL(kThreads) plain_attention_kernel(AttentionArgs a) {
 
 /// One head's weights. A row of the grid takes a row.
 SIMAK_KERNEL(kThreads) attention_weights_kernel(AttentionArgs a) {
+  take_turn();
   const Query query{grid_row(), a.head};
   const Sight sight = a.sights[query.row];
   Mass own;

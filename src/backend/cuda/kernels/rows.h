@@ -2,12 +2,13 @@
 
 // The kernels in which a row of the grid takes a row of a tensor.
 
-#include "backend/cuda/kernels/threads.h"
+#include "backend/cuda/kernels/products.h"
 
 namespace simak::cuda {
 namespace {
 
 SIMAK_KERNEL(kThreads) copy_kernel(CopyArgs a) {
+  take_turn();
   const Move move = a.moves != nullptr ? a.moves[grid_row()] : a.only;
   for_columns(a.words, [&](std::size_t i) {
     static_cast<std::uint32_t*>(move.to)[i] = static_cast<const std::uint32_t*>(move.from)[i];
@@ -15,6 +16,7 @@ SIMAK_KERNEL(kThreads) copy_kernel(CopyArgs a) {
 }
 
 SIMAK_KERNEL(kThreads) convert_kernel(ConvertArgs a) {
+  take_turn();
   const int row = grid_row();
   for_columns(a.to.width, [&](int i) {
     const float value = row < a.from.rows && i < a.from.columns ? row_of(a.from, row)[i] : 0;
@@ -23,6 +25,7 @@ SIMAK_KERNEL(kThreads) convert_kernel(ConvertArgs a) {
 }
 
 SIMAK_KERNEL(kThreads) embed_kernel(EmbedArgs a) {
+  take_turn();
   const int row = grid_row();
   for_columns(a.y.columns, [&](int i) {
     float value =
@@ -32,100 +35,67 @@ SIMAK_KERNEL(kThreads) embed_kernel(EmbedArgs a) {
   });
 }
 
-/// This thread takes the values from `first` on, `step` apart, and `sum` adds over the threads that share the row.
+/// This thread takes the quads of a row from `first` on, `step` apart, and `sum` adds over the threads that share it.
 template <class Total, class Write>
 SIMAK_DEVICE void normalize(const float* x, int count, const NormSpec& spec, int first, int step, Total sum,
                             Write write) {
+  const auto total_of = [&](auto term) {
+    float own = 0;
+    for (int i = 4 * first; i < count; i += 4 * step) {
+      const Quad quad = quad_at(x + i, count - i);
+      for_four([&](int j) { own += i + j < count ? term(quad[j]) : 0; });
+    }
+    return sum(own);
+  };
   const auto size = static_cast<float>(count);
-  float mean = 0;
-  if (spec.kind == NormKind::layer) {
-    for (int i = first; i < count; i += step) mean += x[i];
-    mean = sum(mean) / size;
-  }
-  float squares = 0;
-  for (int i = first; i < count; i += step) squares = fmaf(x[i] - mean, x[i] - mean, squares);
-  squares = sum(squares);
+  const float mean = spec.kind == NormKind::layer ? total_of([](float value) { return value; }) / size : 0;
+  const float squares = total_of([&](float value) { return (value - mean) * (value - mean); });
   float divisor = sqrtf(spec.kind == NormKind::unit ? squares : squares / size + spec.epsilon);
   if (spec.kind == NormKind::unit && divisor < spec.epsilon) divisor = spec.epsilon;
   const float factor = 1 / divisor;
-  for (int i = first; i < count; i += step) {
-    float value = (x[i] - mean) * factor;
-    if (spec.weight.data != nullptr) value *= spec.weight.data[i];
-    if (spec.bias.data != nullptr) value += spec.bias.data[i];
-    write(i, value);
+  for (int i = 4 * first; i < count; i += 4 * step) {
+    Quad quad = quad_at(x + i, count - i);
+    const Quad weight = spec.weight.data != nullptr ? quad_of(spec.weight, 0, i) : Quad{1, 1, 1, 1};
+    for_four([&](int j) { quad[j] = (quad[j] - mean) * factor * weight[j]; });
+    write(i, quad + quad_of(spec.bias, 0, i));
   }
 }
 
 SIMAK_KERNEL(kMostThreads) norm_kernel(NormArgs a) {
   const int row = grid_row();
+  if (row == 0 && 4 * thread_index() < a.spec.weight.columns) prefetch(a.spec.weight.data + 4 * thread_index());
+  take_turn();
   normalize(
       row_of(a.x, row), a.x.columns, a.spec, thread_index(), block_threads(),
       [](float part) { return reduce_block(part, Sum()); },
-      [&](int i, float value) {
-        put(a.out, row, i, a.residual.data != nullptr ? value + row_of(a.residual, row)[i] : value);
-      });
-}
-
-SIMAK_DEVICE float sigmoid(float x) { return 1 / (1 + expf(-x)); }
-
-SIMAK_DEVICE float activate(float x, Act act, float cap) {
-  switch (act) {
-    case Act::none:
-      break;
-    case Act::relu:
-      return x < 0 ? 0 : x;  // Unlike fmaxf, this keeps a NaN.
-    case Act::gelu_erf:
-      return 0.5F * x * (1 + erff(x * 0.707106781F));
-    case Act::gelu_tanh:
-      return 0.5F * x * (1 + tanhf(0.797884561F * x * fmaf(0.044715F * x, x, 1)));
-    case Act::silu:
-      return x * sigmoid(x);
-    case Act::tanh:
-      return tanhf(x);
-    case Act::sigmoid:
-      return sigmoid(x);
-    case Act::softcap:
-      return cap * tanhf(x / cap);
-  }
-  return x;
-}
-
-/// A product's epilogue.
-SIMAK_KERNEL(kThreads) finish_kernel(FinishArgs a) {
-  const int row = grid_row();
-  const Epilogue& then = a.epilogue;
-  const auto biased = [&](int i) {
-    const float sum = row_of(a.sums, row)[i];
-    return then.bias.data != nullptr ? sum + then.bias.data[i] : sum;
-  };
-  for_columns(a.out.y.columns, [&](int i) {
-    float value = activate(biased(i), then.act, then.act_param);
-    if (a.gated) value *= biased(a.out.y.columns + i);
-    value *= then.scale;
-    put(a.out, row, i, then.residual.data != nullptr ? value + row_of(then.residual, row)[i] : value);
-  });
+      [&](int i, Quad quad) { put(a.out, row, i, quad + quad_of(a.residual, row, i)); });
 }
 
 SIMAK_KERNEL(kThreads) pool_kernel(PoolArgs a) {
-  for_columns(a.x.columns, [&](int i) {
+  take_turn();
+  const Pooled sequence = a.sequences[grid_row()];
+  const Tensor& x = sequence.x;
+  for_columns(x.columns, [&](int i) {
     float total = a.mode == PoolMode::max ? -INFINITY : 0;
     float weights = 0;
-    for (int row = 0; row < a.x.rows; ++row) {
-      const float value = row_of(a.x, row)[i];
-      const float weight = a.mode == PoolMode::weighted_mean ? static_cast<float>(a.first_position + row + 1) : 1;
+    const auto load = [&](int row) { return row_of(x, row)[i]; };
+    for_loaded(0, x.rows, 1, load, [&](int row, float value) {
+      const float weight =
+          a.mode == PoolMode::weighted_mean ? static_cast<float>(sequence.first_position + row + 1) : 1;
       weights += weight;
       if (a.mode != PoolMode::max) {
         total += weight * value;
       } else if (value > total || std::isnan(value)) {
         total = value;
       }
-    }
-    a.y[i] =
+    });
+    row_of(a.y, grid_row())[i] =
         a.mode == PoolMode::max ? total : total / (a.mode == PoolMode::mean_sqrt_length ? sqrtf(weights) : weights);
   });
 }
 
 SIMAK_KERNEL(kThreads) rnn_cell_kernel(CellArgs a) {
+  take_turn();
   const int row = grid_row();
   const int width = a.y.columns;
   const float* input = row_of(a.step.from_input, row);
@@ -148,6 +118,7 @@ SIMAK_KERNEL(kThreads) rnn_cell_kernel(CellArgs a) {
 
 /// The norm, RoPE and the write to the cache. A warp takes one head of q, or one of k with its values.
 SIMAK_KERNEL(kThreads) prepare_qkv_kernel(QkvArgs a) {
+  take_turn();
   const int row = grid_row();
   const int lane = lane_index();
   int head = grid_column() * kWarps + warp_index();
@@ -157,11 +128,12 @@ SIMAK_KERNEL(kThreads) prepare_qkv_kernel(QkvArgs a) {
   if (head >= step.heads) return;
 
   const int dim = a.heads.dim;
+  const Slot slot = a.slots[row];
   float* x = row_of(step.x, row) + head * dim;
   if (step.is_normed) {
     normalize(
         x, dim, step.norm, lane, kWarp, [](float part) { return reduce_lanes(part, Sum()); },
-        [&](int i, float value) { x[i] = value; });
+        [&](int i, Quad quad) { put({{x, 1, dim}}, 0, i, quad); });
     sync_warp();
   }
   const int half = a.rotation.columns / 2;
@@ -177,16 +149,21 @@ SIMAK_KERNEL(kThreads) prepare_qkv_kernel(QkvArgs a) {
   sync_warp();
 
   const PageFormat& format = a.format;
-  const auto [page, token] = a.slots[row];
-  for (int i = lane; i < format.key_width; i += kWarp) {
-    const std::ptrdiff_t at = format.is_bfloat16 ? token * format.key_width + i : i * kPageTokens + token;
-    store_value(i < dim ? x[i] : 0, page + format.keys_at(head), at, format.is_bfloat16);
-  }
   const float* v = row_of(a.v, row) + head * a.heads.value_dim;
-  for (int i = lane; i < format.value_width; i += kWarp) {
-    store_value(i < a.heads.value_dim ? v[i] : 0, page + format.values_at(head), token * format.value_width + i,
-                format.is_bfloat16);
+  if (format.is_bfloat16) {
+    for (int at = 4 * lane; at < format.key_width + format.value_width; at += 4 * kWarp) {
+      const bool is_value = at >= format.key_width;
+      const int i = is_value ? at - format.key_width : at;
+      auto* to = reinterpret_cast<Bfloat16*>(slot.page + (is_value ? format.values_at(head) : format.keys_at(head)));
+      store_rounded(quad_at((is_value ? v : x) + i, (is_value ? a.heads.value_dim : dim) - i),
+                    to + slot.token * (is_value ? format.value_width : format.key_width) + i);
+    }
+    return;
   }
+  auto* keys = reinterpret_cast<float*>(slot.page + format.keys_at(head));
+  auto* values = reinterpret_cast<float*>(slot.page + format.values_at(head));
+  for (int i = lane; i < dim; i += kWarp) keys[i * kPageTokens + slot.token] = x[i];
+  for (int i = lane; i < format.value_width; i += kWarp) values[slot.token * format.value_width + i] = v[i];
 }
 
 }  // namespace

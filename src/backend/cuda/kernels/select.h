@@ -64,7 +64,7 @@ class ScoreRow {
 
   template <class Visit>
   SIMAK_DEVICE void for_own(Visit visit) const {
-    for (Token token = thread_index(); token < size_; token += block_threads()) visit(token, scores_[token]);
+    for_loaded(thread_index(), size_, block_threads(), [&](Token token) { return scores_[token]; }, visit);
   }
 
   /// A NaN counts as infinity.
@@ -192,8 +192,10 @@ SIMAK_DEVICE void apply_rules(const SelectRow& rules, const std::int32_t* words,
   for_tokens(rules.repeated, [&](float& score, int) { score = penalised(score, rules.repetition_penalty); });
   for_tokens(rules.banned, [](float& score, int) { score = -INFINITY; });
   if (rules.allowed.count == 0 && rules.forced.count == 0) return;
-  row.for_own([&](Token token, float& score) {
-    if (rules.forced.count > 0 || (words[rules.allowed.first + token / 32] >> (token % 32) & 1) == 0) score = -INFINITY;
+  row.for_own([&](Token token, float /*score*/) {
+    const bool is_allowed =
+        rules.forced.count == 0 && (words[rules.allowed.first + token / 32] >> (token % 32) & 1) != 0;
+    if (!is_allowed) row[token] = -INFINITY;
   });
   sync_block();
   for_tokens(rules.forced, [](float& score, int) { score = 0; });
@@ -265,6 +267,7 @@ SIMAK_DEVICE SelectOutcome select_row(const SelectArgs& a, const SelectRow& rule
 }
 
 SIMAK_KERNEL(kMostThreads) select_kernel(SelectArgs a) {
+  take_turn();
   const SelectOutcome outcome = select_row(a, a.rows[grid_row()]);
   if (thread_index() == 0) a.outcomes[grid_row()] = outcome;
 }

@@ -63,6 +63,7 @@ SIMAK_DEVICE void store_mass(const AttentionArgs& a, float* partial, Mass mass) 
 
 /// Ends split-KV attention. A row of the grid takes one query of one KV head.
 SIMAK_KERNEL(kThreads) merge_kernel(AttentionArgs a) {
+  take_turn();
   const Heads& heads = a.spec.heads;
   const Merge merge = a.merges[grid_row() / heads.kv];
   if (merge.count == 0) return;
