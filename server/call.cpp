@@ -81,7 +81,7 @@ Engine& Call::choose_model(std::string_view task) {
   const Value name = body["model"];
   std::vector<std::string_view> able;
   for (const Model& model : service.models) {
-    if (task.empty() || std::ranges::count(model.description.tasks, task) > 0) able.push_back(model.name);
+    if (task.empty() || std::ranges::contains(model.description.tasks, task)) able.push_back(model.name);
   }
   if (!name && able.empty()) {
     throw Refusal(400, fmt::format("no model of this server has the task {}; /v1/models lists theirs", task), "model");

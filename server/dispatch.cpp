@@ -77,7 +77,7 @@ Response handle(Service& service, const Request& request) {
     if (refusal.status == 429 || refusal.status == 503) headers.emplace_back("Retry-After", "1");
     if (refusal.status == 401) headers.emplace_back("WWW-Authenticate", "Bearer");
   }
-  response.headers.insert(response.headers.end(), headers.begin(), headers.end());
+  response.headers.append_range(headers);
   if (response.stream) {
     // The call lasts as long as the stream, which sets its status.
     response.stream = [call, stream = std::move(response.stream)](const Sink& sink) { stream(sink); };

@@ -8,7 +8,7 @@
 namespace simak::server {
 
 Parameters operator+(Parameters first, const Parameters& second) {
-  first.insert(first.end(), second.begin(), second.end());
+  first.append_range(second);
   return first;
 }
 
@@ -23,12 +23,12 @@ void check(const Value& object, const Parameters& parameters) {
     const auto parameter = std::ranges::find(parameters, name, &Parameter::name);
     if (parameter == parameters.end()) value.refuse_unknown();
     const auto types = alternatives(parameter->types);
-    const auto takes = [&](std::string_view type) { return std::ranges::count(types, type) > 0; };
+    const auto takes = [&](std::string_view type) { return std::ranges::contains(types, type); };
     if (!takes(value.type()) && !(value.type() == "integer" && takes("number"))) {
       value.refuse(fmt::format("must be a JSON {}, not {}", fmt::join(types, " or "), value.type()));
     }
     const auto only = alternatives(parameter->only);
-    if (!only.empty() && std::ranges::count(only, value.json()) == 0) {
+    if (!only.empty() && !std::ranges::contains(only, value.json())) {
       value.refuse(fmt::format("is not implemented, so it can only be {}", fmt::join(only, " or ")));
     }
   });
@@ -39,7 +39,7 @@ std::string with_parameter_names(std::string message, const Parameters& paramete
     if (at > 0 && message[at - 1] != ' ') continue;
     std::string name = message.substr(at + 2, message.find_first_not_of("abcdefghijklmnopqrstuvwxyz-", at) - at - 2);
     std::ranges::replace(name, '-', '_');
-    if (std::ranges::count(parameters, name, &Parameter::name) > 0)
+    if (std::ranges::contains(parameters, name, &Parameter::name))
       message.replace(at, name.size() + 2, '"' + name + '"');
   }
   return message;

@@ -89,7 +89,7 @@ void Value::each_member(const std::function<void(std::string_view, const Value&)
 
 void Value::allow(std::initializer_list<std::string_view> keys) const {
   each_member([&](std::string_view key, const Value& member) {
-    if (std::ranges::count(keys, key) == 0) member.refuse_unknown();
+    if (!std::ranges::contains(keys, key)) member.refuse_unknown();
   });
 }
 

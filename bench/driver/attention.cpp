@@ -21,7 +21,7 @@ Buffer random_rows(Backend& ops, int rows, int columns, std::minstd_rand& random
 
 std::vector<std::int32_t> counting(int first, int count) {
   std::vector<std::int32_t> values(count);
-  std::iota(values.begin(), values.end(), first);
+  std::ranges::iota(values, first);
   return values;
 }
 

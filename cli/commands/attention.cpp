@@ -60,7 +60,7 @@ int run_attention(Arguments& arguments) {
   // Maps are large, so one input's are written before the next one's are made.
   Batch batch(settings, {.standard_input = Stdin::document, .in_turn = true, .one_input = as_page || as_tensors});
   Engine engine = open_engine(settings, "attention");
-  const bool reads_numbers = std::ranges::count(engine.describe().tasks, "predict") > 0;
+  const bool reads_numbers = std::ranges::contains(engine.describe().tasks, "predict");
   return batch.run([&](const Record& record) {
     AttentionRequest request = options;
     if (reads_numbers) {

@@ -164,7 +164,7 @@ int run_bench(Arguments& arguments) {
   Output output(settings.io.output);
   Engine engine = open_engine(settings);
   const Description model = engine.describe();
-  const bool generates = std::ranges::count(model.tasks, "generate") > 0;
+  const bool generates = std::ranges::contains(model.tasks, "generate");
   if (!generates) engine.require("embed");
   const MachineLimits limits = engine.measure_limits();
   const std::vector<Row> rows = generates ? measure_generator(engine, work, limits) : measure_encoder(engine, work);

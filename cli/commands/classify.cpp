@@ -39,7 +39,7 @@ int run_classify(Arguments& arguments) {
   arguments.parse();
   request.truncate = settings.truncate;
   request.labels = split_labels(lists);
-  if (hypothesis && (lists.empty() || hypothesis->find("{}") == std::string::npos)) {
+  if (hypothesis && (lists.empty() || !hypothesis->contains("{}"))) {
     throw UsageError("--template needs --labels, and a {} where the label goes");
   }
   if (hypothesis) request.hypothesis = *hypothesis;

@@ -65,7 +65,7 @@ std::vector<std::string> take_names(std::vector<std::string>& models) {
     const std::size_t equals = std::filesystem::exists(model, missing) ? std::string::npos : model.find('=');
     const std::string name = model.substr(0, equals);
     if (name.empty()) throw UsageError("a model's name cannot be empty");
-    if (std::ranges::count(names, name) > 0) throw UsageError(fmt::format("two models are called {:?}", name));
+    if (std::ranges::contains(names, name)) throw UsageError(fmt::format("two models are called {:?}", name));
     names.push_back(name);
     if (equals != std::string::npos) model.erase(0, equals + 1);
   }

@@ -123,7 +123,7 @@ nb::object Fields::require(const char* name) {
 void Fields::finish() const {
   for (const auto [key, value] : dict_) {
     const auto name = converted<std::string>(key, "a key");
-    if (value.is_none() || std::ranges::count(known_, name) > 0) continue;
+    if (value.is_none() || std::ranges::contains(known_, name)) continue;
     std::string all;
     for (const char* known : known_) all += (all.empty() ? "" : ", ") + std::string(known);
     throw WrongType(std::string(name_) + " takes no '" + name + "'" + (all.empty() ? "" : "; it takes " + all));

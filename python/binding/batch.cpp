@@ -85,7 +85,7 @@ auto calls_for(const Engine& engine, const std::string& task, nb::handle options
   if (task == "fill") return calls_of<FillRequest, &Engine::fill>(task, options);
   if (task == "predict") return calls_of<PredictRequest, &Engine::predict>(task, options);
   if (task != "attention") throw Error(ErrorCode::unsupported, "'" + task + "' cannot be called from Python");
-  const bool reads_numbers = std::ranges::count(engine.describe().tasks, "predict") > 0;
+  const bool reads_numbers = std::ranges::contains(engine.describe().tasks, "predict");
   return calls_of<AttentionRequest, &Engine::attention>(task, options, reads_numbers);
 }
 

@@ -51,7 +51,7 @@ Series series_of(nb::handle given) {
       throw Error(ErrorCode::bad_request, "a timestep has " + std::to_string(values.size()) +
                                               " values, but the first has " + std::to_string(series.width));
     }
-    series.values.insert(series.values.end(), values.begin(), values.end());
+    series.values.append_range(values);
   }
   return series;
 }

@@ -103,7 +103,7 @@ class Listener::State final : httplib::Server {
   ~State() override { close_port(); }
 
   [[nodiscard]] std::string url() const {
-    const bool is_v6 = settings_.host.find(':') != std::string::npos;
+    const bool is_v6 = settings_.host.contains(':');
     return fmt::format("http://{}:{}", is_v6 ? "[" + settings_.host + "]" : settings_.host, settings_.port);
   }
 

@@ -22,7 +22,7 @@ void Events::flush() {
 void Events::follow(const std::function<void(std::size_t, const Delta&)>& on_delta,
                     const std::function<void(std::size_t, const Generation&)>& on_end) {
   std::vector<std::size_t> open(call_.streams.size());
-  std::iota(open.begin(), open.end(), 0);
+  std::ranges::iota(open, 0);
   while (!open.empty()) {
     flush();
     call_.check_interest();

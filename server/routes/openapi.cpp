@@ -34,7 +34,7 @@ std::string schema_of(const Value& shape) {
 
 std::string describe_responses(const Route& route, const Value& shape) {
   const auto takes = [&](std::string_view name) {
-    return std::ranges::count(route.parameters, name, &Parameter::name) > 0;
+    return std::ranges::contains(route.parameters, name, &Parameter::name);
   };
   const auto text = [](std::string_view type) {
     return fmt::format(R"("text/{}":{{"schema":{{"type":"string"}}}})", type);

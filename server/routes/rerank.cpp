@@ -28,7 +28,7 @@ Response answer_rerank(Call& call) {
   });
 
   std::vector<std::size_t> order(results.size());
-  std::iota(order.begin(), order.end(), 0);
+  std::ranges::iota(order, 0);
   std::ranges::sort(order, {}, [&](std::size_t index) { return std::pair(-results[index].score, index); });
   const auto entry = [&](JsonWriter& json, std::size_t rank) {
     const std::size_t index = order[rank];

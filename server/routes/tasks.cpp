@@ -63,7 +63,7 @@ auto submit_classify(Call& call, const Value& input) {
   for (const Value& label : body["labels"].items()) request.labels.push_back(label.text());
   if (const Value hypothesis = body["template"]) {
     request.hypothesis = hypothesis.text();
-    if (request.labels.empty() || request.hypothesis.find("{}") == std::string::npos) {
+    if (request.labels.empty() || !request.hypothesis.contains("{}")) {
       hypothesis.refuse("needs labels, and a {} where the label goes");
     }
   }
@@ -113,7 +113,7 @@ auto submit_attention(Call& call, const Value& input) {
   request.input.raw = body["raw"].flag();
   request.input.max_tokens = body["max_tokens"].integer(1);
   if (body["beams"]) request.input.beams = body["beams"].integer(1);
-  if (std::ranges::count(call.model().description.tasks, "predict") > 0) {
+  if (std::ranges::contains(call.model().description.tasks, "predict")) {
     request.series = record.series();
   } else {
     request.input = record.generation(request.input);
@@ -159,7 +159,7 @@ Route task_route(std::string_view path, std::string_view summary, Parameters fie
   Parameters all{kModel,
                  {"inputs", "array", "Texts, or objects with an input's fields. The answer is then {results}."}};
   for (const Parameter& parameter : fields + options) {
-    if (std::ranges::count(all, parameter.name, &Parameter::name) == 0) all.push_back(parameter);
+    if (!std::ranges::contains(all, parameter.name, &Parameter::name)) all.push_back(parameter);
   }
   return {path, summary, answer, all};
 }

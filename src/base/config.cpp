@@ -156,7 +156,8 @@ std::string Config::text(std::optional<std::string_view> fallback) const {
 int Config::choice(std::initializer_list<std::string_view> names) const {
   const auto* found = std::ranges::find(names, text());
   if (found != names.end()) return static_cast<int>(found - names.begin());
-  fail(ErrorCode::unsupported, "{} is {:.40?}, which is none of {}", where(), text(), fmt::join(names, ", "));
+  fail(ErrorCode::unsupported, "{} is {:.40?}, which is none of {}", where(), text(),
+       fmt::join(std::span(names), ", "));
 }
 
 std::string Config::where() const { return path_.empty() ? origin_ : fmt::format("{} in {}", path_, origin_); }

@@ -21,7 +21,7 @@ std::vector<fs::path> cgroup_folders(const fs::path& root, const std::string& co
   std::ifstream memberships(root / "proc/self/cgroup");
   for (std::string id, controllers, group;
        getline(memberships, id, ':') && getline(memberships, controllers, ':') && getline(memberships, group);) {
-    if (!controllers.empty() && ("," + controllers + ",").find("," + controller + ",") == std::string::npos) continue;
+    if (!controllers.empty() && !("," + controllers + ",").contains("," + controller + ",")) continue;
     folders.push_back(root / "sys/fs/cgroup" / (controllers.empty() ? "" : controller));
     for (const fs::path& part : fs::path(group).relative_path()) folders.push_back(folders.back() / part);
   }

@@ -13,7 +13,7 @@ inline bool is_present(const std::filesystem::path& path) {
 
 /// Whether a path that one of a model's files names could lead out of the model's folder.
 inline bool leaves_folder(const std::filesystem::path& path) {
-  return path.is_absolute() || std::ranges::count(path, "..") > 0;
+  return path.is_absolute() || std::ranges::contains(path, "..");
 }
 
 }  // namespace simak

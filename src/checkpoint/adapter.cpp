@@ -45,7 +45,8 @@ fs::path find_file(const fs::path& folder, std::initializer_list<const char*> na
   for (const char* name : names) {
     if (is_present(folder / name)) return folder / name;
   }
-  fail(ErrorCode::bad_checkpoint, "{} is not a PEFT adapter: it has no {}", folder.string(), fmt::join(names, " or "));
+  fail(ErrorCode::bad_checkpoint, "{} is not a PEFT adapter: it has no {}", folder.string(),
+       fmt::join(std::span(names), " or "));
 }
 
 /// With `bias="all"`, PEFT saves the biases of `modules_to_save` twice more, under the names of its wrapper's members.
@@ -136,7 +137,7 @@ void Adapter::add(const StoredTensors::value_type& tensor) {
   std::string_view stem = tensor.first;
   cut_prefix(stem, "base_model.model.");
   const Role& role = *std::ranges::find_if(kRoles, [&](const Role& known) { return cut_suffix(stem, known.suffix); });
-  if (stem.find(".lora_") != std::string_view::npos) {
+  if (stem.contains(".lora_")) {
     fail(ErrorCode::unsupported, "the adapter {} has the tensor {}, which is no part of a plain LoRA", folder_,
          tensor.first);
   }
@@ -185,7 +186,7 @@ bool Adapter::is_transposed(const Change& change, const MatrixSource& base) cons
   if (base.rows != base.columns) return values_of(change.up).rows != base.rows;
   if (config_.fan_in_fan_out()) return true;
   // PEFT saves the flag as its last module left it, so with GPT-2's head it is false for the transposed modules too.
-  const auto has_gpt2_name = [](const Change& some) { return some.name.find(".c_") != std::string::npos; };
+  const auto has_gpt2_name = [](const Change& some) { return some.name.contains(".c_"); };
   const auto is_other_linear = [&](const auto& entry) {
     return entry.second.up != nullptr && !entry.second.is_embedding && !has_gpt2_name(entry.second);
   };

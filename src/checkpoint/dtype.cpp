@@ -100,7 +100,7 @@ std::optional<std::int64_t> element_count(std::span<const std::int64_t> shape) {
     if (side < 0 || side > kMaxElements / count) return std::nullopt;
     count *= std::max<std::int64_t>(side, 1);
   }
-  return std::ranges::count(shape, 0) > 0 ? 0 : count;
+  return std::ranges::contains(shape, 0) ? 0 : count;
 }
 
 std::vector<std::int64_t> dense_strides(std::span<const std::int64_t> shape) {

@@ -104,12 +104,12 @@ LoraConfig::LoraConfig(const std::filesystem::path& file) : config_(Config::read
     fail(ErrorCode::unsupported, "{} is {}; simak merges only LORA adapters", config_["peft_type"].where(), type);
   }
   const Config start = config_["init_lora_weights"];
-  if (start.is_text() && std::ranges::count(kPlainStarts, start.text()) == 0) {
+  if (start.is_text() && !std::ranges::contains(kPlainStarts, start.text())) {
     fail(ErrorCode::unsupported, "{} is {}, which changes the base model too; merge the adapter with PEFT",
          start.where(), start.text());
   }
   for (const std::string& key : config_.keys()) {
-    if (std::ranges::count(kUnderstood, key) > 0 || !is_on(config_[key])) continue;
+    if (std::ranges::contains(kUnderstood, key) || !is_on(config_[key])) continue;
     fail(ErrorCode::unsupported, "{} is set, which simak does not support; merge the adapter with PEFT",
          config_[key].where());
   }

@@ -288,7 +288,7 @@ class Machine {
     PickleValue& container = *stack_.back();
     if (container.kind != kind || (kind == Kind::dict && items.size() % 2 != 0))
       in_.fail_here("has a malformed container");
-    container.items.insert(container.items.end(), items.begin(), items.end());
+    container.items.append_range(items);
   }
 
   void remember(std::uint32_t key) {

@@ -30,7 +30,7 @@ void refuse_lookalikes(const File& file) {
     fail(ErrorCode::bad_checkpoint, "{} is a zip file; if torch.save wrote it, name it pytorch_model.bin", path);
   }
   std::ranges::transform(start, start.begin(), [](unsigned char c) { return std::tolower(c); });
-  if (start.find("<!doctype html") != std::string::npos || start.find("<html") != std::string::npos) {
+  if (start.contains("<!doctype html") || start.contains("<html")) {
     fail(ErrorCode::bad_checkpoint, "{} is an HTML page, not the weights; download the file itself", path);
   }
 }

@@ -113,13 +113,13 @@ std::size_t callback(const char* data, std::size_t /*one*/, std::size_t size, vo
   constexpr std::array kTransient{
       CURLE_COULDNT_CONNECT, CURLE_OPERATION_TIMEDOUT, CURLE_PARTIAL_FILE, CURLE_GOT_NOTHING, CURLE_SEND_ERROR,
       CURLE_RECV_ERROR,      CURLE_SSL_CONNECT_ERROR,  CURLE_HTTP2,        CURLE_HTTP2_STREAM};
-  if (std::ranges::count(kTransient, code) > 0) throw TransientError(message);
+  if (std::ranges::contains(kTransient, code)) throw TransientError(message);
   const bool is_trust = code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE;
   fail(ErrorCode::io_failure, "{}{}", message, is_trust ? "; SSL_CERT_FILE names the certificates to trust" : "");
 }
 
 void throw_if_busy(const Reply& reply, const std::string& url) {
-  if (std::ranges::count(std::array{408, 429, 500, 502, 503, 504}, reply.status) == 0) return;
+  if (!std::ranges::contains(std::array{408, 429, 500, 502, 503, 504}, reply.status)) return;
   const std::string retry_after = reply.header("retry-after");
   unsigned seconds = 0;
   const bool has_wait =
@@ -194,7 +194,7 @@ std::string url_encode(std::string_view text, std::string_view kept) {
   for (const char c : text) {
     const auto byte = static_cast<unsigned char>(c);
     const bool is_plain = (byte < 0x80 && std::isalnum(byte) != 0) || c == '-' || c == '.' || c == '_' || c == '~';
-    encoded += is_plain || kept.find(c) != std::string_view::npos ? std::string(1, c) : fmt::format("%{:02X}", byte);
+    encoded += is_plain || kept.contains(c) ? std::string(1, c) : fmt::format("%{:02X}", byte);
   }
   return encoded;
 }

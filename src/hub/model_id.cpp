@@ -9,8 +9,8 @@ bool is_word(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') |
 
 bool is_name(std::string_view name) {
   return !name.empty() && name.size() <= 96 && is_word(name.front()) && is_word(name.back()) &&
-         std::ranges::all_of(name, [](char c) { return is_word(c) || c == '-' || c == '.'; }) &&
-         name.find("--") == std::string_view::npos && name.find("..") == std::string_view::npos;
+         std::ranges::all_of(name, [](char c) { return is_word(c) || c == '-' || c == '.'; }) && !name.contains("--") &&
+         !name.contains("..");
 }
 
 }  // namespace
@@ -31,7 +31,7 @@ bool is_hash(std::string_view text, std::size_t digits) {
 
 bool is_inner_path(std::string_view path) {
   const std::string closed = "/" + std::string(path) + "/";
-  const auto holds = [&](const char* part) { return closed.find(part) != std::string::npos; };
+  const auto holds = [&](const char* part) { return closed.contains(part); };
   return !holds("//") && !holds("/./") && !holds("/../") &&
          std::ranges::none_of(path, [](unsigned char c) { return c < ' '; });
 }

@@ -129,7 +129,7 @@ Conjunction member_schemas(const Conjunction& schemas, const std::string& name, 
     budget.spend(16 + (properties.empty() ? 0 : properties[0]->size()));
     Conjunction own = keyword(properties, name);
     if (own.empty()) own = keyword({schema}, "additionalProperties");
-    all.insert(all.end(), own.begin(), own.end());
+    all.append_range(own);
   }
   return all;
 }
@@ -145,7 +145,7 @@ void Document::check_keywords(const Json& schema) const {
     fail_at(schema, ErrorCode::unsupported, fmt::format("there are more than {} keywords", kMaxKeywords));
   for (const auto& [name, value] : schema.get_ref<const Json::object_t&>()) {
     // Below the root, $id would change what references mean.
-    if (name.starts_with("x-") || std::ranges::count(kAnnotations, name) > 0 || (name == "$id" && &schema == &root_)) {
+    if (name.starts_with("x-") || std::ranges::contains(kAnnotations, name) || (name == "$id" && &schema == &root_)) {
       continue;
     }
     const auto known = kKeywords.find(name);
@@ -204,7 +204,7 @@ Document::Choice Document::combine(const Choice& a, const Choice& b) {
       budget_.spend(32 + (left.size() + 8) * (right.size() + 8));
       Conjunction& all = combined.emplace_back(left);
       std::ranges::copy_if(right, std::back_inserter(all),
-                           [&](auto* part) { return std::ranges::count(left, part) == 0; });
+                           [&](auto* part) { return !std::ranges::contains(left, part); });
     }
   }
   return combined;
@@ -238,7 +238,7 @@ const Document::Choice& Document::expand(const Json& schema, int depth) {
     Choice any;
     for (const Json& branch : schema[name]) {
       const Choice& options = expand(branch, depth + 1);
-      any.insert(any.end(), options.begin(), options.end());
+      any.append_range(options);
       branches.push_back(combine(choice, options));
     }
     choice = combine(choice, any);
@@ -262,7 +262,7 @@ bool Document::disjoint(const Choice& a, const Choice& b, int depth) {
 bool Document::disjoint(const Conjunction& a, const Conjunction& b, int depth) {
   budget_.spend(32 * (a.size() + b.size()));
   Conjunction all = a;
-  all.insert(all.end(), b.begin(), b.end());
+  all.append_range(b);
   const unsigned common = types(all);
   const auto values = constants(all, budget_);
   // Comparing arrays and objects minds the order of keys, so it cannot show that two differ.

@@ -50,7 +50,7 @@ class GrammarBuilder {
       for (const Conjunction& alternative : document_.alternatives(schemas)) {
         const auto [entry, added] = shapes_.try_emplace(alternative);
         if (added) entry->second = shapes_of(alternative);
-        std::ranges::copy(entry->second, std::back_inserter(grammar_.values[id].shapes));
+        grammar_.values[id].shapes.append_range(entry->second);
       }
     }
     document_.check_exclusive_unions();

@@ -61,7 +61,7 @@ class Nfa {
       if (std::exchange(seen_[id], visit_) == visit_) continue;
       const Node& node = nodes_[id];
       if (node.kind == Kind::fork || node.kind == passable) {
-        pending.insert(pending.end(), node.next.begin(), node.next.end());
+        pending.append_range(node.next);
       } else if (node.kind != Kind::start) {
         waiting.push_back(id);
       }

@@ -34,8 +34,8 @@ struct CharacterClass {
   [[nodiscard]] CharacterClass opposite() const { return {complement(ever), complement(always)}; }
   [[nodiscard]] bool is_single() const { return always.size() == 1 && always[0].first == always[0].second; }
   void add(const CharacterClass& other) {
-    always.insert(always.end(), other.always.begin(), other.always.end());
-    ever.insert(ever.end(), other.ever.begin(), other.ever.end());
+    always.append_range(other.always);
+    ever.append_range(other.ever);
   }
 };
 
@@ -140,7 +140,7 @@ class RegexParser {
     if (skip("(?:")) return choice(depth + 1);
     if (skip("(?")) refuse("a flag or special group, (?...),");
     if (skip("(")) return choice(depth + 1);
-    if (std::string_view("*+?{").find(rest_[0]) != std::string_view::npos) malformed("a repeat of nothing");
+    if (std::string_view("*+?{").contains(rest_[0])) malformed("a repeat of nothing");
     if (skip(".")) return {Regex::Kind::characters, complement({{'\n', '\n'}, {'\r', '\r'}, {0x2028, 0x2029}})};
     return {Regex::Kind::characters, complement(complement((skip("[") ? bracketed() : member()).always))};
   }

@@ -31,7 +31,7 @@ std::span<const Token> at_most_last(std::span<const Token> tokens, std::size_t c
 
 void Corpus::append(std::span<const Token> tokens) {
   std::size_t indexed = tokens_.size();
-  tokens_.insert(tokens_.end(), tokens.begin(), tokens.end());
+  tokens_.append_range(tokens);
   if (tokens_.size() > chains_.front().latest.size()) {
     const std::size_t room = std::bit_ceil(std::max<std::size_t>(tokens_.size(), 256));
     chains_.fill({std::vector<int>(room), std::vector<int>(room)});
@@ -90,7 +90,7 @@ Lookup::Lookup(std::shared_ptr<Experience> experience, const Tokens& source, std
 std::optional<Lookup::Winner> Lookup::elect(std::span<const Token> draft) const {
   const auto certain = at_most_last(own_.tokens(), std::min<std::size_t>(read_, Corpus::kLongestMatch));
   Tokens text(certain.begin(), certain.end());
-  text.insert(text.end(), draft.begin(), draft.end());
+  text.append_range(draft);
   std::vector<Corpus::Vote> votes;
   own_.vote(text, 1, votes);
   experience_->outputs.vote(text, kRememberedWeight, votes);

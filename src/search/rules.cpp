@@ -20,8 +20,6 @@ void ban_ngrams(TokenSpan text, std::size_t n, TokenSpan tokens, Tokens& banned)
   }
 }
 
-void append(Tokens& to, const Tokens& tokens) { to.insert(to.end(), tokens.begin(), tokens.end()); }
-
 }  // namespace
 
 Selection Rules::selection(TokenSpan tokens) const {
@@ -47,16 +45,16 @@ Selection Rules::selection(TokenSpan tokens) const {
 
   ban_ngrams(tokens, no_repeat_ngram, tokens, next.banned);
   ban_ngrams(source, no_source_ngram, tokens, next.banned);
-  if (length < min_length) append(next.banned, end_tokens);
-  append(next.banned, suppressed);
+  if (length < min_length) next.banned.append_range(end_tokens);
+  next.banned.append_range(suppressed);
   const bool starts_forced = prompt_length == 1 && !forced_second.empty();
-  if (length == prompt_length + static_cast<int>(starts_forced)) append(next.banned, suppressed_first);
+  if (length == prompt_length + static_cast<int>(starts_forced)) next.banned.append_range(suppressed_first);
 
   if (length == 1) next.forced = forced_second;
   if (length == max_length - 1 && !forced_last.empty()) next.forced = forced_last;
   return next;
 }
 
-bool Rules::is_end(Token token) const { return std::ranges::count(end_tokens, token) > 0; }
+bool Rules::is_end(Token token) const { return std::ranges::contains(end_tokens, token); }
 
 }  // namespace simak

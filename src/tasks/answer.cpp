@@ -102,7 +102,7 @@ Pending<Answer> answer(const Loaded& model, const AnswerRequest& request) {
   }
   const text::Encoding whole = model.tokenizer->encode_pair(request.question, request.text, {.offsets = true});
   for (const int sequence : {0, 1}) {
-    if (std::ranges::count(whole.sequences, sequence) > 0) continue;
+    if (std::ranges::contains(whole.sequences, sequence)) continue;
     fail(ErrorCode::bad_request, "the {} is empty: it has no tokens", sequence == 0 ? "question" : "text");
   }
   const Windows cutter(whole, 1, length);

@@ -24,7 +24,7 @@ constexpr int kMapShare = 16;
 std::vector<int> chosen_of(std::vector<int> wanted, int count) {
   if (wanted.empty()) {
     wanted.resize(count);
-    std::iota(wanted.begin(), wanted.end(), 0);
+    std::ranges::iota(wanted, 0);
   }
   std::erase_if(wanted, [&](int index) { return index >= count; });
   std::ranges::sort(wanted);
@@ -47,7 +47,7 @@ std::vector<AttentionMap> plan_maps(const ModelInfo& model, const AttentionReque
   double bytes = 0;
   for (const CacheGroup& group : model.groups) {
     const auto layers = std::ranges::find(model.attention, group.map_kind(), &AttentionLayers::kind);
-    if (group.kind == CacheKind::state || std::ranges::count(maps, group.map_kind(), &AttentionMap::kind) > 0) continue;
+    if (group.kind == CacheKind::state || std::ranges::contains(maps, group.map_kind(), &AttentionMap::kind)) continue;
     AttentionMap map{layers->kind, chosen_of(request.layers, layers->layers),
                      chosen_of(request.heads, layers->query_heads)};
     map.keys = source > 0 && map.kind != MapKind::decoder ? source : length;
@@ -85,7 +85,7 @@ std::vector<ShownToken> shown(const text::Tokenizer& tokenizer, const Tokens& id
     const std::string token(tokenizer.token_of(id));
     const std::string text = tokenizer.decode({&id, 1}, false);
     // A part of a character does not read as anything.
-    tokens.push_back({token, text.empty() || text.find("\uFFFD") != std::string::npos ? token : text});
+    tokens.push_back({token, text.empty() || text.contains("\uFFFD") ? token : text});
   }
   return tokens;
 }
@@ -162,7 +162,7 @@ class Capturing final : public Pending<Attention>::Source {
   }
 
   void append(const Tokens& more) {
-    tokens_.insert(tokens_.end(), more.begin(), more.end());
+    tokens_.append_range(more);
     result_.usage.completion_tokens = static_cast<int>(more.size());
   }
 

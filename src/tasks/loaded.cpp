@@ -136,7 +136,7 @@ Loaded::Loaded(std::shared_ptr<Runner> running, const fs::path& folder, const Op
 }
 
 void Loaded::require(std::string_view task) const {
-  if (std::ranges::count(tasks, task) > 0) return;
+  if (std::ranges::contains(tasks, task)) return;
   fail(ErrorCode::unsupported, "this {} model cannot {}, which needs {}; it can: {}", info().architecture,
        task == "attention" ? "show attention" : task, need_of(task), fmt::join(tasks, ", "));
 }

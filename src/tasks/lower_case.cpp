@@ -22,7 +22,7 @@ std::string lower_case_words(const text::Tokenizer& tokenizer, std::string_view 
   for (std::size_t i = 0; i < tokens.ids.size(); ++i) {
     const auto [begin, end] = tokens.offsets[i];
     const std::string_view written = text.substr(begin, end - begin);
-    const bool is_special = written.find(tokenizer.token_of(tokens.ids[i])) != std::string_view::npos &&
+    const bool is_special = written.contains(tokenizer.token_of(tokens.ids[i])) &&
                             tokenizer.decode({&tokens.ids[i], 1}) != tokenizer.decode({&tokens.ids[i], 1}, false);
     if (!is_special || begin < done) continue;
     lowered.append(lower_case(text.substr(done, begin - done))).append(written);

@@ -73,7 +73,7 @@ AttentionLayout layout_of(const HeadArray& q, int keys, int pages, const Attenti
     }
   }
   layout.page_ids.resize(layout.page_start.back());
-  std::iota(layout.page_ids.begin(), layout.page_ids.end(), 0);
+  std::ranges::iota(layout.page_ids, 0);
   return layout;
 }
 
@@ -139,7 +139,7 @@ void Ops::rope(HeadArray x, std::span<const std::int32_t> positions, double thet
   // The backend turns queries while it stores their keys, so it is given one head of zeros to store.
   const Heads heads{.query = x.heads, .kv = 1, .dim = x.size, .value_dim = 1};
   std::vector<std::int32_t> slots(std::min(kRopeRows, rotations.rows));
-  std::iota(slots.begin(), slots.end(), 0);
+  std::ranges::iota(slots, 0);
   std::vector<float> zeros(slots.size() * x.size);
   const std::scoped_lock lock(state_->mutex);
   const auto store = state_->backend->kv_store(1, heads, true);

@@ -15,7 +15,7 @@ text::Encoding encode_chat(const Loaded& model, const GenerateRequest& request, 
   std::vector<Message> messages;
   if (request.system) messages.push_back({"system", *request.system});
   if (const auto* given = std::get_if<std::vector<Message>>(&request.prompt)) {
-    messages.insert(messages.end(), given->begin(), given->end());
+    messages.append_range(*given);
   } else if (const auto* text = std::get_if<std::string>(&request.prompt)) {
     messages.push_back({"user", *text});
   } else {

@@ -14,7 +14,7 @@ using text::CallFormat;
 /// A template shows a model how to call tools in the form that it was trained on.
 CallFormat call_format(const Loaded& model) {
   const std::string markup = model.chat_template ? model.chat_template->markup() : "";
-  const auto has = [&](std::string_view part) { return markup.find(part) != std::string::npos; };
+  const auto has = [&](std::string_view part) { return markup.contains(part); };
   if (has(text::kCallOpen) && !has("<function=")) return CallFormat::hermes;
   if (has(R"("parameters":)")) return CallFormat::llama3;
   fail(ErrorCode::unsupported,

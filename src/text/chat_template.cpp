@@ -96,7 +96,7 @@ class MessageValue {
     Dict* value = heap_.dict();
     // `transformers` gives reasoning under both of the names that templates use, in these places.
     add_if_any(*value, "thinking", message.reasoning);
-    const bool known = std::ranges::count(kRoles, message.role) != 0;
+    const bool known = std::ranges::contains(kRoles, message.role);
     heap_.set(*value, Text{"role"}, known ? Text{message.role} : text("role", message.role));
     add(*value, "content", message.content);
     if (!message.tool_calls.empty()) {

@@ -8,7 +8,7 @@ namespace {
 
 constexpr std::string_view kBlanks = " \t\r\n";
 
-bool is_blank_byte(char byte) { return kBlanks.find(byte) != std::string_view::npos; }
+bool is_blank_byte(char byte) { return kBlanks.contains(byte); }
 
 std::string_view after_blanks(std::string_view text) {
   return text.substr(std::min(text.find_first_not_of(kBlanks), text.size()));
@@ -28,7 +28,7 @@ void append(Delta& delta, const Delta& more) {
   delta.text += more.text;
   delta.reasoning += more.reasoning;
   for (const CallDelta& piece : more.tool_calls) add_call(delta, piece);
-  delta.logprobs.insert(delta.logprobs.end(), more.logprobs.begin(), more.logprobs.end());
+  delta.logprobs.append_range(more.logprobs);
 }
 
 ReplyParser::ReplyParser(ReplyFormat format) : format_(std::move(format)) {
@@ -84,7 +84,7 @@ void ReplyParser::read_start(Delta& out) {
 void ReplyParser::read_call(char byte, Delta& out) {
   const CallReader::Status status = call_.push(byte);
   const bool is_stranger =
-      call_.name && format_.calls == CallFormat::llama3 && std::ranges::count(format_.tools, *call_.name) == 0;
+      call_.name && format_.calls == CallFormat::llama3 && !std::ranges::contains(format_.tools, *call_.name);
   if (!is_announced_ && (is_stranger || status == CallReader::Status::no_call)) {
     out.text += std::exchange(held_, {});
     call_ = {};

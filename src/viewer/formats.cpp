@@ -44,7 +44,8 @@ const std::vector<ShownToken>& Attention::keys_of(const AttentionMap& map) const
 
 std::vector<ShownToken> Attention::queries_of(const AttentionMap& map) const {
   const std::vector<ShownToken>& all = map.kind == MapKind::encoder ? keys_of(map) : tokens;
-  return map.queries == std::ssize(all) ? all : std::vector<ShownToken>{{"(all)", "(all)"}};
+  if (map.queries == std::ssize(all)) return all;
+  return {{"(all)", "(all)"}};
 }
 
 std::string Attention::html(std::string_view title) const {

@@ -64,7 +64,7 @@ void map_cache_entry(const Parts& parts) {
   require(mapped->size() == file_size(path), "weights lie outside the file");
   for (const PackedBytes& weight : mapped->weights) {
     const std::string_view bytes(reinterpret_cast<const char*>(weight.bytes.get()), weight.size);
-    require(values.find(bytes) != std::string::npos, "a damaged weight was taken");
+    require(values.contains(bytes), "a damaged weight was taken");
   }
 }
 

@@ -40,7 +40,7 @@ void post(const Parts& parts) {
   require(response.status < 500, response.body);
   if (!response.stream) return require_json(response.body);
   response.stream([](std::string_view events) {
-    require(events.find(R"("type":"server_error","param":null)") == std::string_view::npos, events);
+    require(!events.contains(R"("type":"server_error","param":null)"), events);
     for (std::size_t at = 0; (at = events.find("data: {", at)) != std::string_view::npos;) {
       const std::size_t begin = events.find('{', at);
       at = events.find('\n', at);

@@ -15,7 +15,7 @@ bool stays_inside(std::string_view name) {
   const auto is_plain = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_' || c == '-'; };
   const auto is_allowed = [&](char c) { return is_plain(c) || c == '.' || c == '/'; };
   return !name.empty() && name.size() < 100 && is_plain(name.front()) && is_plain(name.back()) &&
-         name.find("..") == std::string_view::npos && std::ranges::all_of(name, is_allowed);
+         !name.contains("..") && std::ranges::all_of(name, is_allowed);
 }
 
 fs::path folder_in(const char* variable) {
@@ -60,7 +60,7 @@ void attempt(const std::function<void()>& action) {
 
 fs::path prepared(std::string_view kind, std::string_view name) {
   fs::path folder = folder_in("SIMAK_FUZZ_PREPARED") / kind / name;
-  if (!stays_inside(name) || name.find('/') != std::string_view::npos || !is_directory(folder)) {
+  if (!stays_inside(name) || name.contains('/') || !is_directory(folder)) {
     throw Error(ErrorCode::bad_request, "there is no such folder");
   }
   return folder;
@@ -72,7 +72,7 @@ fs::path write_folder(const Parts& parts, const fs::path& base) {
   create_directory(folder);
   if (!base.empty()) copy(base, folder, fs::copy_options::recursive);
   for (const auto& [name, bytes] : parts) {
-    if (name.find('.') == std::string::npos || !stays_inside(name)) continue;
+    if (!name.contains('.') || !stays_inside(name)) continue;
     std::error_code ignored;  // One part may name another as its folder.
     create_directories((folder / name).parent_path(), ignored);
     std::ofstream(folder / name, std::ios::binary) << bytes;

@@ -26,7 +26,7 @@ void check_decoding(const Tokenizer& tokenizer, const std::vector<Token>& ids, c
   }
   joined += stream.finish();
   require(!stop.empty() || joined == whole, "the streamed text is not the decoded one");
-  require(stop.empty() || joined.find(stop) == std::string::npos, "the stop string was streamed");
+  require(stop.empty() || !joined.contains(stop), "the stop string was streamed");
 }
 
 void check_encoding(const Tokenizer& tokenizer, std::string_view input) {
@@ -46,7 +46,7 @@ void check_encoding(const Tokenizer& tokenizer, std::string_view input) {
 void load_tokenizer(const Parts& parts) {
   const Tokenizer tokenizer(write_folder(parts), "<think>");
   std::vector<Token> ids(300);
-  std::iota(ids.begin(), ids.end(), -1);
+  std::ranges::iota(ids, -1);
   attempt([&] { check_decoding(tokenizer, ids, ""); });
   attempt([&] { check_encoding(tokenizer, ""); });
   check_encoding(tokenizer, " The  café's 12345\n\tqq</s> [MASK] <mask>Łódź e\u0301 ﬁ 漢字🦔 a ");

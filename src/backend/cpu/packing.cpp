@@ -68,7 +68,7 @@ std::vector<int> likely_outliers(Workers& workers, const MatrixSource& matrix, c
     return true;
   });
   std::vector<int> inputs(depth);
-  std::iota(inputs.begin(), inputs.end(), 0);
+  std::ranges::iota(inputs, 0);
   std::ranges::partial_sort(inputs, inputs.begin() + count, std::greater(),
                             [&](int i) { return std::sqrt(shares[i]) / (spreads[i] * spreads[i]); });
   inputs.resize(count);

@@ -68,7 +68,7 @@ Settings::Settings(std::filesystem::path model_folder)
   }
   if (class_name.ends_with("Fast")) class_name.resize(class_name.size() - 4);
   for (const Class& known : kClasses) {
-    if (class_name.empty() || std::ranges::count(known.names, class_name) == 0) continue;
+    if (class_name.empty() || !std::ranges::contains(known.names, class_name)) continue;
     kind = known.kind;
     for (std::size_t i = 0; i < kTokenRoles.size(); ++i) {
       if (!known.tokens[i].empty()) roles[std::string(kTokenRoles[i])] = {{std::string(known.tokens[i])}, false};

@@ -16,7 +16,7 @@ void Call::bind(std::span<const Parameter> parameters, std::span<Value> values) 
   const auto key_of = [](const Dict::Entry& entry) { return entry.key.text().bytes; };
   const auto rest = parameters.subspan(positional.size());
   for (const Dict::Entry& entry : named) {
-    if (std::ranges::find(rest, key_of(entry), &Parameter::name) == rest.end()) {
+    if (!std::ranges::contains(rest, key_of(entry), &Parameter::name)) {
       fail(ErrorCode::unsupported, "'{}' with the argument '{:.80}' is not supported", name, key_of(entry));
     }
   }

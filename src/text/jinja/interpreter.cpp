@@ -247,7 +247,7 @@ class Interpreter {
       } else {
         const std::vector<Dict::Entry>& entries = spread.dict().entries();
         heap_.allocate(entries.size() * sizeof(Dict::Entry));
-        call.named.insert(call.named.end(), entries.begin(), entries.end());
+        call.named.append_range(entries);
       }
     }
     return call;

@@ -37,7 +37,7 @@ class Lexer {
   std::vector<Lexeme> run() {
     while (at_ < source_.size()) {
       std::size_t open = source_.find('{', at_);
-      while (open != kAbsent && std::string_view("{%#").find(peek(open + 1)) == kAbsent) {
+      while (open != kAbsent && !std::string_view("{%#").contains(peek(open + 1))) {
         open = source_.find('{', open + 1);
       }
       data_until(open);
@@ -193,7 +193,7 @@ class Lexer {
     static constexpr std::string_view kNames = "\\'\"abfnrtv";
     static constexpr std::string_view kMeanings = "\\'\"\a\b\f\n\r\t\v";
     const char c = peek(at);
-    if (c == '\n' || kNames.find(c) != kAbsent) {
+    if (c == '\n' || kNames.contains(c)) {
       ++at;
       return c == '\n' ? "" : std::string(1, kMeanings[kNames.find(c)]);
     }

@@ -179,8 +179,8 @@ bool changes_value(const Value& value, std::string_view name) {
   static constexpr std::array<std::string_view, 5> kOfDict = {"clear", "pop", "popitem", "setdefault", "update"};
   static constexpr std::array<std::string_view, 8> kOfList = {"append", "clear",  "extend",  "insert",
                                                               "pop",    "remove", "reverse", "sort"};
-  return (value.is<const Dict*>() && std::ranges::count(kOfDict, name) != 0) ||
-         (value.is<List>() && std::ranges::count(kOfList, name) != 0);
+  return (value.is<const Dict*>() && std::ranges::contains(kOfDict, name)) ||
+         (value.is<List>() && std::ranges::contains(kOfList, name));
 }
 
 Value call_method(Call& call) {

@@ -79,7 +79,7 @@ void write_python(Heap& heap, Writer& out, const Value& value) {
   } else if (value.is_number()) {
     out.write(spell_number(value));
   } else if (const Text* text = value.as<Text>()) {
-    const auto has = [&](char c) { return text->bytes.find(c) != std::string_view::npos; };
+    const auto has = [&](char c) { return text->bytes.contains(c); };
     if (text->markup) out.write("Markup(");
     write_quoted(out, *text, has('\'') && !has('"') ? "\"" : "'", python_escape);
     if (text->markup) out.write(")");

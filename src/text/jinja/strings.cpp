@@ -208,7 +208,7 @@ Text change_case(Heap& heap, const Text& text, Case to) {
   for (std::size_t at = 0; at < text.size();) {
     const Character c = character_at(text.bytes, at);
     const std::size_t next = at + c.size;
-    const bool after_break = is_space(previous) || std::u32string_view(U"-({[<").find(previous) != kAbsent;
+    const bool after_break = is_space(previous) || std::u32string_view(U"-({[<").contains(previous);
     const bool title = (to == Case::capitalized && at == 0) || (to == Case::title && !is_cased(previous));
     if (title || to == Case::upper || (to == Case::title_words && after_break)) {
       out.write(to_upper(c.code, title), text.origin_at(at));

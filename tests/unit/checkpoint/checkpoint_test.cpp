@@ -69,7 +69,7 @@ double half_value(unsigned bits, int fraction_bits) {
 
 TEST(Safetensors, WidensEverySixteenBitValueExactly) {
   std::vector<std::uint16_t> all(65536 + 7);
-  std::iota(all.begin(), all.end(), 0);
+  std::ranges::iota(all, 0);
   for (const auto& [dtype, fraction_bits] : {std::pair{"F16", 10}, {"BF16", 7}}) {
     const std::string header = "{" + entry("w", dtype, "[65543]", 0, 131086) + "}";
     const std::vector<float> read = values(index_bytes("model.safetensors", safetensors(header, bytes_of(all))), "w");
@@ -231,7 +231,7 @@ TEST(Weights, DamagedFilesAreReadOrRefused) {
       folder.write(name, bytes);
       try {
         for (const auto& [key, tensor] : index_weight_file(folder.path() / name)) {
-          if (tensor.dtype.find('F') != std::string::npos) read_all(matrix_of(tensor, key));
+          if (tensor.dtype.contains('F')) read_all(matrix_of(tensor, key));
         }
       } catch (const Error&) {
         ++refused;

@@ -260,7 +260,7 @@ TEST(Scheduler, AnExactDraftModelIsAlwaysRightAndSavesSteps) {
 TEST(Scheduler, DraftsComeOnlyFromAUsersOwnText) {
   FakeModel model = decoder();
   Tokens fed;
-  model.on_pass = [&](const Batch& batch) { fed.insert(fed.end(), batch.tokens.begin(), batch.tokens.end()); };
+  model.on_pass = [&](const Batch& batch) { fed.append_range(batch.tokens); };
   // What the model reads for user 1, after another user has made the same request.
   const auto after_user = [&](std::optional<int> user, bool reuse_prefixes) {
     FakeBackend ops;

@@ -20,9 +20,9 @@ constexpr Token kBlank = 257;
 Texts make_tokens(const Texts& longer = {}, std::string_view missing = "") {
   Texts tokens(kBlank + 1);
   for (int byte = 0; byte < 256; ++byte) {
-    if (missing.find(byte) == std::string_view::npos) tokens[byte].assign(1, byte);
+    if (!missing.contains(byte)) tokens[byte].assign(1, byte);
   }
-  tokens.insert(tokens.end(), longer.begin(), longer.end());
+  tokens.append_range(longer);
   return tokens;
 }
 

@@ -146,7 +146,7 @@ TEST(Lookup, RemembersTheLatestOutputsAndNoPrompts) {
   constexpr int kLength = 10000;
   for (int text = 0; text < 7; ++text) {
     Tokens tokens(kLength);
-    std::iota(tokens.begin(), tokens.end(), text * kLength);
+    std::ranges::iota(tokens, text * kLength);
     Lookup lookup(experience, {}, std::span(tokens).first(10));
     lookup.follow(tokens);
     lookup.finish();

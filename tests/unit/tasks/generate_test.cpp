@@ -26,7 +26,7 @@ class Scripted : public testing::Test {
       if (position < std::ssize(script)) row[script[position]] = 100;
     };
     model->on_pass = [this](const Batch& batch) {
-      fed.insert(fed.end(), batch.tokens.begin(), batch.tokens.end());
+      fed.append_range(batch.tokens);
       if (on_pass) on_pass();
     };
     std::vector<std::unique_ptr<Model>> models;
@@ -188,7 +188,7 @@ TEST(Engine, LogprobsAreThoseOfScoringTheSameTokens) {
                                             .repetition_penalty = 2,
                                             .top_logprobs = 2})
                                  .get();
-  tokens.insert(tokens.end(), written.token_ids.begin(), written.token_ids.end());
+  tokens.append_range(written.token_ids);
   const Score scored = engine.score({.text = tokens, .top_logprobs = 2}).get();
   ASSERT_EQ(written.logprobs.size(), 9);
   for (std::size_t i = 2; const ScoredToken& each : written.logprobs) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// The AMX instructions. They are assembly because the intrinsics of g++ 12 do not say that they read memory, so the
+// The AMX instructions. They are assembly because the intrinsics of g++ do not say that they read memory, so the
 // compiler may drop the stores before them.
 
 #include <cstddef>
