@@ -78,7 +78,8 @@ simak_layer(viewer simak_base)
 simak_layer(tasks simak_engine simak_hub simak_text simak_viewer)
 target_include_directories(simak_hub SYSTEM PRIVATE ${CURL_INCLUDE_DIR} ${RHASH_INCLUDE_DIR})
 target_include_directories(simak_checkpoint SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
-target_compile_definitions(simak_checkpoint PRIVATE SIMAK_VERSION="${PROJECT_VERSION}" XXH_INLINE_ALL XXH_PREFETCH_DIST=2048)
+target_compile_definitions(simak_checkpoint PRIVATE SIMAK_VERSION="${PROJECT_VERSION}" XXH_INLINE_ALL XXH_PREFETCH_DIST=2048
+                           $<$<CONFIG:Debug>:XXH_NO_INLINE_HINTS=1>)  # -Og cannot follow them.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set_source_files_properties(src/checkpoint/wide_checksum.cpp PROPERTIES COMPILE_OPTIONS -mavx2)
 endif()

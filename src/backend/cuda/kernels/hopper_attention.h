@@ -120,9 +120,8 @@ class Hopper {
     bool is_first = true;
     for (int tile = first_tile(own); tile < end; is_first = false) {
       softmax.begin_block();
-      do {
-        take_tile(softmax, q, tile * kKeys);
-      } while (++tile < end && tile % (kBlockKeys / kKeys) != 0);
+      const int block_end = Min()(end, round_up(tile + 1, kBlockKeys / kKeys));
+      for (; tile < block_end; ++tile) take_tile(softmax, q, tile * kKeys);
       softmax.template end_block<kGroups * kThreads>(&shared_.earlier[0][thread_index()], is_first, tile == end);
     }
     softmax.store(-1, kv_head);
