@@ -30,25 +30,15 @@ void add_slots(GroupBatch& group, const Chunk& chunk, std::span<const int> pages
   }
 }
 
-void start_segment(AttentionLayout& layout, std::span<const int> pages) {
-  layout.page_ids.append_range(pages);
-  layout.page_start.push_back(static_cast<int>(layout.page_ids.size()));
-  layout.row_start.push_back(layout.row_start.back());
-}
-
 void add_queries(GroupBatch& group, const CacheGroup& kind, const Chunk& chunk, int keys) {
   AttentionLayout& layout = group.layout;
   const int rows = kind.pooled ? 1 : chunk.count;
   for (AttentionMap& map : chunk.owner->job->maps) {
-    if (map.kind == kind.map_kind())
-      group.captures.push_back({&map, layout.segments() - 1, layout.row_start.back(), rows});
+    if (map.kind == kind.map_kind()) group.captures.push_back({&map, layout.row_start.back(), rows});
   }
   for (int position = chunk.first; position < chunk.first + rows; ++position) {
-    layout.query_pos.push_back(position);
-    layout.key_lo.push_back(std::max(position - kind.mask.before, 0));
-    layout.key_hi.push_back(std::min(position + kind.mask.after + 1, keys));
+    layout.add_row(position, std::max(position - kind.mask.before, 0), std::min(position + kind.mask.after + 1, keys));
   }
-  layout.row_start.back() += rows;
 }
 
 /// A decoder's first token starts from the state that the encoder left.
@@ -76,11 +66,11 @@ Batch build_batch(std::span<const Chunk> chunks, const ModelInfo& model, int pag
       const std::span<const int> pages = chunk.sequence().tables[g].pages();
       if (writes(chunk.stage, kind)) add_slots(group, chunk, pages, page_tokens);
       if (kind.kind != CacheKind::cross && writes(chunk.stage, kind)) {
-        start_segment(group.layout, pages);
+        group.layout.add_segment(pages);
         add_queries(group, kind, chunk, chunk.end());
       } else if (kind.kind == CacheKind::cross && chunk.stage == Stage::decode) {
         // A job's beams are one segment, so they read the source once.
-        if (chunk.owner != previous) start_segment(group.layout, chunk.owner->source.tables[g].pages());
+        if (chunk.owner != previous) group.layout.add_segment(chunk.owner->source.tables[g].pages());
         add_queries(group, kind, chunk, static_cast<int>(chunk.owner->job->source.size()));
       }
     }

@@ -30,7 +30,7 @@ class AttentionPooling {
     pass.ops.embed(*bias_, bias_->outputs > 1 ? pass.batch.positions : std::vector<std::int32_t>(keys.rows), 1, keys,
                    keys);
     pass.store(cache_, {heads_}, {}, keys, states);
-    return pass.attend(cache_, {.heads = heads_, .additive = one_}, pass.ops.zeros(sequences, 1));
+    return pass.attend(cache_, {.heads = heads_, .additive = one_}, pass.ops.zeros(sequences, 1), sequences);
   }
 
  private:

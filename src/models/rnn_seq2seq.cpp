@@ -128,9 +128,7 @@ class Seq2Seq final : public Model {
     const Buffer output = combine_ ? attentional_state(pass, top) : Buffer{top};  // Luong: from the new state.
     if (feeds_) ops.copy(output, part(state, carried()));
     pass.save_state(state_, state);
-    Buffer wanted = ops.allocate(static_cast<int>(pass.batch.output_rows.size()), width_);
-    ops.gather_rows(output, pass.batch.output_rows, wanted);
-    return wanted;
+    return pass.outputs_of(output);
   }
 
  private:

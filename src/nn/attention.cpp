@@ -58,7 +58,7 @@ void SelfAttention::add(Pass& pass, Tensor x, Tensor residual, Tensor y) const {
   if (rope) spec.rotation = pass.rotation(*rope);
   pass.store(cache_, spec, q, qkv.slice_columns(q.columns, kv_width),
              qkv.slice_columns(q.columns + kv_width, kv_width));
-  out_.add(pass.ops, pass.attend(cache_, scores.spec(heads_), q), residual, y);
+  out_.add(pass.ops, pass.attend(cache_, scores.spec(heads_), q, y.rows), residual, y);
 }
 
 CrossAttention::CrossAttention(const Projection& query, const Projection& kv, const Projection& out, Heads heads)
@@ -70,7 +70,7 @@ CrossAttention::CrossAttention(const Projection& query, const Projection& kv, co
       cache_(query.in->cache(group_for(CacheKind::cross, bidirectional(), heads, kv, 0))) {}
 
 void CrossAttention::add(Pass& pass, Tensor x, Tensor residual, Tensor y) const {
-  out_.add(pass.ops, pass.attend(cache_, scores.spec(heads_), query_(pass.ops, x)), residual, y);
+  out_.add(pass.ops, pass.attend(cache_, scores.spec(heads_), query_(pass.ops, x), y.rows), residual, y);
 }
 
 void CrossAttention::remember_source(Pass& pass, Tensor encoded) const {

@@ -1,6 +1,7 @@
 #include "nn/pass.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "nn/rope.h"
 
@@ -12,18 +13,20 @@ constexpr int kCapturedValues = 1 << 20;
 /// From so many rows on, their sines are worth all threads.
 constexpr std::size_t kFewestSharedRotations = 32;
 
-/// Rows [first, first + count), which are all in one segment.
-AttentionLayout part_of(const AttentionLayout& layout, int segment, int first, int count) {
-  const auto slice = [](const std::vector<std::int32_t>& values, int from, int end) {
-    return std::vector(values.begin() + from, values.begin() + end);
-  };
-  const auto pages = slice(layout.page_ids, layout.page_start[segment], layout.page_start[segment + 1]);
-  return {{0, count},
-          {0, static_cast<int>(pages.size())},
-          pages,
-          slice(layout.query_pos, first, first + count),
-          slice(layout.key_lo, first, first + count),
-          slice(layout.key_hi, first, first + count)};
+/// Only some of a layout's rows, which ascend.
+template <std::ranges::range Rows>
+AttentionLayout part_of(const AttentionLayout& layout, const Rows& rows) {
+  AttentionLayout part;
+  int segment = -1;
+  for (const int row : rows) {
+    if (row >= layout.row_start[segment + 1]) {
+      while (row >= layout.row_start[segment + 1]) ++segment;
+      const int first = layout.page_start[segment];
+      part.add_segment(Ints(layout.page_ids).subspan(first, layout.page_start[segment + 1] - first));
+    }
+    part.add_row(layout.query_pos[row], layout.key_lo[row], layout.key_hi[row]);
+  }
+  return part;
 }
 
 }  // namespace
@@ -32,18 +35,29 @@ void Pass::store(CacheSlot cache, const QkvSpec& spec, Tensor q, Tensor k, Tenso
   ops.prepare_qkv(spec, q, k, v, layer_of(cache), batch.groups[cache.group].slots);
 }
 
-Buffer Pass::attend(CacheSlot cache, const AttentionSpec& spec, Tensor q) {
-  Buffer y = ops.allocate(q.rows, spec.heads.query * spec.heads.value_dim);
+Buffer Pass::attend(CacheSlot cache, const AttentionSpec& spec, Tensor q, int rows) {
+  Buffer y = ops.allocate(rows, spec.heads.query * spec.heads.value_dim);
   attend(cache, spec, q, y);
   return y;
 }
 
 void Pass::attend(CacheSlot cache, const AttentionSpec& spec, Tensor q, Tensor y) {
   const GroupBatch& group = batch.groups[cache.group];
-  auto& plan = plans_[cache.group];
-  if (!plan) plan = ops.plan(group.layout, spec.heads);
-  ops.attention(*plan, spec, q, layer_of(cache), y);
+  if (y.rows == q.rows) {
+    auto& plan = plans_[cache.group];
+    if (!plan) plan = ops.plan(group.layout, spec.heads);
+    ops.attention(*plan, spec, q, layer_of(cache), y);
+  } else if (y.rows > 0) {
+    const AttentionLayout layout = part_of(group.layout, batch.output_rows);
+    ops.attention(*ops.plan(layout, spec.heads), spec, outputs_of(q), layer_of(cache), y);
+  }
   for (const Capture& wanted : group.captures) capture(cache, spec, q, wanted);
+}
+
+Buffer Pass::outputs_of(Tensor x) {
+  Buffer kept = ops.allocate(static_cast<int>(batch.output_rows.size()), x.columns);
+  ops.gather_rows(x, batch.output_rows, kept);
+  return kept;
 }
 
 // A second pass over these rows alone, so no result depends on whether anything is captured.
@@ -54,7 +68,7 @@ void Pass::capture(CacheSlot cache, const AttentionSpec& spec, Tensor q, const C
   const int most = std::max(kCapturedValues / map.keys, 1);
   for (int first = wanted.first_row, end = first + wanted.rows; first < end; first += most) {
     const int count = std::min(most, end - first);
-    const AttentionLayout layout = part_of(batch.groups[cache.group].layout, wanted.segment, first, count);
+    const AttentionLayout layout = part_of(batch.groups[cache.group].layout, std::views::iota(first, first + count));
     const Buffer weights = ops.allocate(count, map.keys);
     for (std::size_t head = 0; head < map.heads.size(); ++head) {
       ops.attention_weights(layout, spec, map.heads[head], q.slice_rows(first, count), layer_of(cache), weights);

@@ -25,8 +25,11 @@ class Pass {
       : ops(backend), batch(rows), stores_(stores) {}
 
   void store(CacheSlot cache, const QkvSpec& spec, Tensor q, Tensor k, Tensor v);
-  Buffer attend(CacheSlot cache, const AttentionSpec& spec, Tensor q);
+  /// A result with fewer rows than `q` has the batch's output rows.
+  Buffer attend(CacheSlot cache, const AttentionSpec& spec, Tensor q, int rows);
   void attend(CacheSlot cache, const AttentionSpec& spec, Tensor q, Tensor y);
+  /// A copy of the batch's output rows.
+  Buffer outputs_of(Tensor x);
   /// Each row's recurrent state before its token, and each sequence's after this pass.
   Buffer load_state(CacheSlot cache, int width);
   void save_state(CacheSlot cache, Tensor x);

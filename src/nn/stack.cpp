@@ -4,31 +4,33 @@
 
 namespace simak {
 
-void Residual::apply(Pass& pass, Tensor x) const {
+void Residual::apply(Pass& pass, Tensor x, Tensor y) const {
   const Buffer input = before ? (*before)(pass.ops, x) : Buffer{x};
   if (after) {
-    const Buffer output = pass.ops.allocate(x.rows, x.columns);
+    const Buffer output = pass.ops.allocate(y.rows, y.columns);
     branch->add(pass, input, {}, output);
-    pass.ops.norm(output, after->spec(), x, x);
+    pass.ops.norm(output, after->spec(), y, y);
   } else {
-    branch->add(pass, input, x, x);
+    branch->add(pass, input, y, y);
   }
-  if (after_sum) pass.ops.norm(x, after_sum->spec(), {}, x);
+  if (after_sum) pass.ops.norm(y, after_sum->spec(), {}, y);
 }
 
 Buffer Stack::operator()(Pass& pass) const {
   const auto attends = [](const Residual& residual) { return residual.branch->attends(); };
-  const auto row_wise = std::find_if(residuals.rbegin(), residuals.rend(), attends).base();
+  const Residual* last = &std::ranges::find_last_if(residuals, attends).front();
 
   Buffer x = embed(pass);
-  for (auto residual = residuals.begin(); residual != row_wise; ++residual) residual->apply(pass, x);
-  // After the last attention, the other rows have no effect on the wanted ones.
-  if (const auto& wanted = pass.batch.output_rows; std::ssize(wanted) < x.rows) {
-    Buffer kept = pass.ops.allocate(static_cast<int>(wanted.size()), x.columns);
-    pass.ops.gather_rows(x, wanted, kept);
-    x = std::move(kept);
+  for (const Residual& residual : residuals) {
+    // Once the last attention has their keys and values, the other rows have no effect on the wanted ones.
+    if (&residual == last && std::ssize(pass.batch.output_rows) < x.rows) {
+      Buffer kept = pass.outputs_of(x);
+      residual.apply(pass, x, kept);
+      x = std::move(kept);
+    } else {
+      residual.apply(pass, x, x);
+    }
   }
-  for (auto residual = row_wise; residual != residuals.end(); ++residual) residual->apply(pass, x);
   if (final_norm) pass.ops.norm(x, final_norm->spec(), {}, x);
   return x;
 }

@@ -16,7 +16,8 @@ struct Residual {
   std::optional<Norm> after;
   std::optional<Norm> after_sum;
 
-  void apply(Pass& pass, Tensor x) const;
+  /// `y` is x, or a copy of its output rows.
+  void apply(Pass& pass, Tensor x, Tensor y) const;
 };
 
 template <class Kind>

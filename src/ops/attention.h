@@ -42,6 +42,19 @@ struct AttentionLayout {
   std::vector<std::int32_t> key_hi;
 
   [[nodiscard]] int segments() const { return static_cast<int>(row_start.size()) - 1; }
+
+  void add_segment(Ints pages) {
+    page_ids.insert(page_ids.end(), pages.begin(), pages.end());  // nvcc reads this as C++20.
+    page_start.push_back(static_cast<int>(page_ids.size()));
+    row_start.push_back(row_start.back());
+  }
+  /// To the last segment.
+  void add_row(int position, int lo, int hi) {
+    query_pos.push_back(position);
+    key_lo.push_back(lo);
+    key_hi.push_back(hi);
+    ++row_start.back();
+  }
 };
 
 /// A layout, divided into work once for all the layers that use it. The layout must outlive it.

@@ -11,7 +11,6 @@ namespace simak {
 /// A segment's rows [first_row, first_row + rows), whose weights go into `map` at their positions.
 struct Capture {
   AttentionMap* map = nullptr;
-  int segment = 0;
   int first_row = 0;
   int rows = 0;
 };
