@@ -83,8 +83,10 @@ struct Bfloat16 {
         tile_dot_bf16<bottom_left, bottom, left>();
         tile_dot_bf16<bottom_right, bottom, right>();
       }
-      for (int offset = 0; offset < 4 * next.pace; offset += 64) __builtin_prefetch(next.address + offset, 0, 2);
-      next.address += 4 * next.pace;
+      for (const std::byte* place : next.places) {
+        for (int at = 0; place && at < 4 * next.pace; at += 64) __builtin_prefetch(place + next.moved + at, 0, 2);
+      }
+      next.moved += 4 * next.pace;
     }
     for_sums<kTall>(c.data, c.stride, [&]<int T>(float* sums) { tile_store<T>(sums, sums_stride); });
   }

@@ -21,7 +21,6 @@ class FlashAttention {
   static constexpr int kPanel = Format::kPanel;
   static constexpr int kRows = Format::kRows;
   static constexpr int kScoreStride = kBlockKeys + 16;
-  static constexpr int kStepBytes = 4 * kPanel * sizeof(Cell);
   static_assert(kTaskQueries % kRows == 0 && kBlockKeys <= Format::kBlock && kLanes <= kBiasMargin);
 
  public:
@@ -100,6 +99,8 @@ class FlashAttention {
   }
 
   [[nodiscard]] std::byte* page_of(int key) const { return task_.pages[key / kPageTokens] + task_.page_offset; }
+
+  [[nodiscard]] std::size_t head_bytes() const { return Page::bytes(task_.spec->heads); }
 
   [[nodiscard]] Keys visible(int query, int block) const {
     return {std::max(task_.key_lo[row_[query]], block * kBlockKeys),
@@ -180,7 +181,7 @@ class FlashAttention {
       factors[i] = Format::kScaled ? 1 / weights_[i].scale : 1;
     }
     for (int i = 0; i < count; ++i) narrow_all<Format>(scores_ + i * kScoreStride, keys, factors[i], weights_[i].words);
-    sum_values(count, any, block);
+    sum_values(first, count, any, block);
     for (int i = 0; i < count; ++i) merge(partials_ + i * stride_, totals + i * stride_);
   }
 
@@ -220,15 +221,45 @@ class FlashAttention {
     }
   }
 
+  /// Fetches the same `bytes` of each page that `keys` are in, over `products` products of `words` steps. Each stream
+  /// has a quarter of the keys, since a core reads several pages faster than one.
+  struct Fetch {
+    Keys keys;
+    std::size_t offset;
+    int bytes;
+    int quarter, keys_per_product, pace;
+  };
+
+  [[nodiscard]] static HWY_INLINE Fetch fetch_of(Keys keys, std::size_t offset, int bytes, int products, int words) {
+    const int quarter = round_up(keys.hi - keys.lo, kPanel) / kStreams;
+    const int each = quarter / products;
+    return {keys, offset, bytes, quarter, each, 4 * each * bytes / (kPageTokens * words)};
+  }
+
+  [[nodiscard]] HWY_INLINE Lookahead lookahead(const Fetch& fetch, int product) const {
+    if (fetch.pace <= 0) return Lookahead::evenly(scores_, 0, 0);
+    Lookahead ahead{{}, fetch.pace};
+#pragma GCC unroll 4
+    for (int stream = 0; stream < kStreams; ++stream) {
+      const int key = fetch.keys.lo + stream * fetch.quarter + product * fetch.keys_per_product;
+      ahead.places[stream] = page_of(key) + fetch.offset + key % kPageTokens * fetch.bytes / kPageTokens;
+    }
+    return ahead;
+  }
+
+  /// The first tile also fetches the block's values.
   void score(int first, int count, Keys keys) {
-    for (int key = keys.lo; key < keys.hi; key += kPanel) {
+    const int panels = ceil_div(keys.hi - keys.lo, kPanel);
+    const std::size_t at = Page::values_at(dim_, 0);
+    const Fetch values = first > 0 ? Fetch{} : fetch_of(keys, at, head_bytes() - at, panels, words_of<Format>(dim_));
+    for (int i = 0, key = keys.lo; i < panels; ++i, key += kPanel) {
       const Column<Format> panel = Page::key_column(page_of(key), dim_, key % kPageTokens);
-      Lookahead values{reinterpret_cast<const std::byte*>(panel.first) + Page::scales_at(dim_), kStepBytes};
+      Lookahead ahead = lookahead(values, i);
       for (int b = 0; b * Format::kBlock < dim_; ++b) {
         const Cell* part = panel.block(b);
         Format::multiply(count, queries_ + b * kTaskQueries + first,
                          Columns<Cell>{&part, panel.words(b), panel.words(b), panel.strides},
-                         {scores_ + (key - keys.lo), kScoreStride, b > 0}, values);
+                         {scores_ + (key - keys.lo), kScoreStride, b > 0}, ahead);
       }
     }
   }
@@ -294,21 +325,29 @@ class FlashAttention {
     squares_out = squares;
   }
 
-  void sum_values(int count, Keys keys, int block) {
-    const int next = (block + 1) * kBlockKeys;
-    const int end = task_.key_hi[row_[0]];
-    for (int panel = 0; panel * kPanel < value_dim_; ++panel) {
+  /// The keys and scales that are wanted after a block: the next block's, or else the next head's first.
+  [[nodiscard]] Fetch coming_keys(int block, int products, int words) const {
+    Keys keys = seen_by(0, 1, block + 1);
+    std::size_t offset = 0;
+    if (keys.lo >= keys.hi && task_.kv_head + 1 < task_.spec->heads.kv) {
+      keys = seen_by(0, 1, task_.key_lo[row_[0]] / kBlockKeys);
+      offset = head_bytes();
+    }
+    return fetch_of(keys, offset, Page::values_at(dim_, 0), products, words);
+  }
+
+  void sum_values(int first, int count, Keys keys, int block) {
+    const int panels = ceil_div(value_dim_, kPanel);
+    const int words = words_of<Format>(keys.hi - keys.lo);
+    const Fetch coming = first > 0 ? Fetch{} : coming_keys(block, panels, words);
+    for (int panel = 0; panel < panels; ++panel) {
       const Cell* parts[kBlockKeys / kPageTokens];
       for (int key = keys.lo, i = 0; key < keys.hi; key += kPageTokens) {
         parts[i++] = reinterpret_cast<const Cell*>(page_of(key) + Page::values_at(dim_, panel));
       }
-      const int coming = next + panel * kPageTokens;
-      Lookahead ahead{page_of(coming < end && keys.hi == next && next > task_.key_lo[row_[0]] ? coming : keys.lo),
-                      static_cast<int>(Page::scales_at(dim_) * 4 * Format::kPack / kBlockKeys)};
-      Format::multiply(
-          count, weights_,
-          Columns<Cell>{parts, Page::kPageWords, words_of<Format>(keys.hi - keys.lo), Column<Format>::kDense},
-          {partials_ + panel * kPanel, stride_, false}, ahead);
+      Lookahead ahead = lookahead(coming, panel);
+      Format::multiply(count, weights_, Columns<Cell>{parts, Page::kPageWords, words, Column<Format>::kDense},
+                       {partials_ + panel * kPanel, stride_, false}, ahead);
     }
   }
 

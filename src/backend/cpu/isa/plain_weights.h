@@ -44,7 +44,7 @@ struct PlainWeights : Format {
     for (Block& row : rows) std::memcpy(row.words, words, kWords * sizeof(Word));
     const Word* part = words;
     for (int i = 0; i < repeats; ++i) {
-      Lookahead idle{reinterpret_cast<const std::byte*>(words), 0};
+      Lookahead idle = Lookahead::evenly(words, 0, 0);
       const Columns<Word> columns{&part, kWords, kWords, Column<Format>::kDense};
       Format::multiply(kRows, rows, columns, {sums, kPanel, false}, idle);
       asm volatile("" : : "r"(sums) : "memory");
@@ -73,7 +73,7 @@ struct PlainWeights : Format {
     HWY_INLINE void multiply(const Block* rows, int panel, int block, Sums sums, const std::byte* next) const {
       const auto* part = reinterpret_cast<const Word*>(at(panel, block));
       const Columns<Word> columns{&part, first_.words(block), first_.words(block), first_.strides};
-      Lookahead ahead{next, pace_};
+      Lookahead ahead = Lookahead::evenly(next, first_.strides.step * sizeof(Word), pace_, Format::kPlanes);
       for (int row = 0; row < rows_; row += kRows, sums.data += kRows * sums.stride) {
         Format::multiply(std::min(+kRows, rows_ - row), rows + row, columns, sums, ahead);
       }

@@ -34,10 +34,19 @@ struct Columns {
   Strides strides;
 };
 
-/// Memory to fetch during a product. It is laid out as the right operand, and moves `pace` bytes for each group.
+/// Memory to fetch during a product, from several places at once. Each moves `pace` bytes for a group of steps.
 struct Lookahead {
-  const std::byte* address;
+  const std::byte* places[kStreams];
   int pace;
+  std::ptrdiff_t moved = 0;
+
+  /// `count` places, so many bytes apart. Only AMX may be given fewer than all.
+  static HWY_INLINE Lookahead evenly(const void* first, std::ptrdiff_t apart, int pace, int count = kStreams) {
+    Lookahead ahead{{}, pace};
+#pragma GCC unroll 4
+    for (int i = 0; i < count; ++i) ahead.places[i] = static_cast<const std::byte*>(first) + i * apart;
+    return ahead;
+  }
 };
 
 /// Where a product goes: rows of a panel's width.
@@ -102,19 +111,18 @@ struct VectorTiles {
     typename Format::Sum right[Rows];
 #pragma GCC unroll 12
     for (int row = 0; row < Rows; ++row) left[row] = right[row] = Format::zero();
-    const std::byte* ahead = next.address;
-    const int pace = next.pace;
+    Lookahead ahead = next;
     const Strides strides = b.strides;
     const Word* x = a->words;
     const Stored* const* part = b.parts;
     for (int remaining = b.words; remaining > 0; remaining -= b.part_words) {
       const Stored* w = *part++;
       for (const Word* end = x + std::min(remaining, b.part_words); x != end;
-           x += 4, w += strides.group, ahead += pace) {
+           x += 4, w += strides.group, ahead.moved += ahead.pace) {
 #pragma GCC unroll 4
         for (int step = 0; step < 4; ++step) {
           for (int line = 0; line < kPanel; line += 64 / sizeof(Stored)) {
-            __builtin_prefetch(ahead + (step * strides.step + line) * sizeof(Stored));
+            __builtin_prefetch(ahead.places[step] + ahead.moved + line * sizeof(Stored));
           }
           const auto w_left = Format::columns(w + step * strides.step);
           const auto w_right = Format::columns(w + step * strides.step + kLanes);
@@ -126,7 +134,7 @@ struct VectorTiles {
         }
       }
     }
-    next.address = ahead;
+    next.moved = ahead.moved;
 #pragma GCC unroll 12
     for (int row = 0; row < Rows; ++row) {
       float* sums = c.data + row * c.stride;
