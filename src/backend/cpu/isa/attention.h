@@ -5,6 +5,7 @@
 
 #include "backend/cpu/isa/additive.h"
 #include "backend/cpu/isa/kv_page.h"
+#include "backend/cpu/isa/page_fetch.h"
 #include "backend/cpu/isa/rows.h"
 
 namespace simak::cpu {
@@ -18,6 +19,7 @@ class FlashAttention {
   using Block = RowBlock<Format>;
   using Cell = typename Format::Cell;
   using Page = KvPage<Format>;
+  using Fetch = PageFetch<Format::kPanel>;
   static constexpr int kPanel = Format::kPanel;
   static constexpr int kRows = Format::kRows;
   static constexpr int kScoreStride = kBlockKeys + 16;
@@ -72,10 +74,6 @@ class FlashAttention {
   }
 
  private:
-  struct Keys {
-    int lo, hi;
-  };
-
   explicit FlashAttention(const AttentionTask& task)
       : task_(task),
         dim_(task.spec->heads.dim),
@@ -221,40 +219,18 @@ class FlashAttention {
     }
   }
 
-  /// Fetches the same `bytes` of each page that `keys` are in, over `products` products of `words` steps. Each stream
-  /// has a quarter of the keys, since a core reads several pages faster than one.
-  struct Fetch {
-    Keys keys;
-    std::size_t offset;
-    int bytes;
-    int quarter, keys_per_product, pace;
-  };
-
-  [[nodiscard]] static HWY_INLINE Fetch fetch_of(Keys keys, std::size_t offset, int bytes, int products, int words) {
-    const int quarter = round_up(keys.hi - keys.lo, kPanel) / kStreams;
-    const int each = quarter / products;
-    return {keys, offset, bytes, quarter, each, 4 * each * bytes / (kPageTokens * words)};
-  }
-
-  [[nodiscard]] HWY_INLINE Lookahead lookahead(const Fetch& fetch, int product) const {
-    if (fetch.pace <= 0) return Lookahead::evenly(scores_, 0, 0);
-    Lookahead ahead{{}, fetch.pace};
-#pragma GCC unroll 4
-    for (int stream = 0; stream < kStreams; ++stream) {
-      const int key = fetch.keys.lo + stream * fetch.quarter + product * fetch.keys_per_product;
-      ahead.places[stream] = page_of(key) + fetch.offset + key % kPageTokens * fetch.bytes / kPageTokens;
-    }
-    return ahead;
+  [[nodiscard]] HWY_INLINE Fetch values_of(Keys keys, int products, int words) const {
+    const std::size_t at = Page::values_at(dim_, 0);
+    return Fetch(task_.pages, keys, task_.page_offset + at, head_bytes() - at, products, words);
   }
 
   /// The first tile also fetches the block's values.
   void score(int first, int count, Keys keys) {
     const int panels = ceil_div(keys.hi - keys.lo, kPanel);
-    const std::size_t at = Page::values_at(dim_, 0);
-    const Fetch values = first > 0 ? Fetch{} : fetch_of(keys, at, head_bytes() - at, panels, words_of<Format>(dim_));
+    const Fetch values = first > 0 ? Fetch{} : values_of(keys, panels, words_of<Format>(dim_));
     for (int i = 0, key = keys.lo; i < panels; ++i, key += kPanel) {
       const Column<Format> panel = Page::key_column(page_of(key), dim_, key % kPageTokens);
-      Lookahead ahead = lookahead(values, i);
+      Lookahead ahead = values.during(i);
       for (int b = 0; b * Format::kBlock < dim_; ++b) {
         const Cell* part = panel.block(b);
         Format::multiply(count, queries_ + b * kTaskQueries + first,
@@ -328,12 +304,12 @@ class FlashAttention {
   /// The keys and scales that are wanted after a block: the next block's, or else the next head's first.
   [[nodiscard]] Fetch coming_keys(int block, int products, int words) const {
     Keys keys = seen_by(0, 1, block + 1);
-    std::size_t offset = 0;
+    std::size_t offset = task_.page_offset;
     if (keys.lo >= keys.hi && task_.kv_head + 1 < task_.spec->heads.kv) {
       keys = seen_by(0, 1, task_.key_lo[row_[0]] / kBlockKeys);
-      offset = head_bytes();
+      offset += head_bytes();
     }
-    return fetch_of(keys, offset, Page::values_at(dim_, 0), products, words);
+    return Fetch(task_.pages, keys, offset, Page::values_at(dim_, 0), products, words);
   }
 
   void sum_values(int first, int count, Keys keys, int block) {
@@ -345,7 +321,7 @@ class FlashAttention {
       for (int key = keys.lo, i = 0; key < keys.hi; key += kPageTokens) {
         parts[i++] = reinterpret_cast<const Cell*>(page_of(key) + Page::values_at(dim_, panel));
       }
-      Lookahead ahead = lookahead(coming, panel);
+      Lookahead ahead = coming.during(panel);
       Format::multiply(count, weights_, Columns<Cell>{parts, Page::kPageWords, words, Column<Format>::kDense},
                        {partials_ + panel * kPanel, stride_, false}, ahead);
     }
