@@ -20,6 +20,10 @@ REFUSALS = {401, 403, 404}
 sys.path.append(str(ROOT / "tests/reference"))
 pytest.register_assert_rewrite("agreement")
 
+# huggingface_hub's HTTP client fails on a timeout of 2^31 milliseconds or more, which is how some say "none".
+if timeout := os.environ.get("HF_HUB_ETAG_TIMEOUT"):
+    os.environ["HF_HUB_ETAG_TIMEOUT"] = str(min(int(timeout), 2**31 // 1000))
+
 real_model_tests_run = []
 
 
