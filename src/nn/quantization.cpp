@@ -29,13 +29,16 @@ int BitBudget::take(Role role, const MatrixSource& matrix) {
   if (precision_ == Precision::int8) return role == Role::delicate ? 0 : 8;
   if (precision_ != Precision::int4) return 0;
   const std::int64_t size = std::int64_t{matrix.rows} * matrix.columns;
-  const int bits = int4_bits(role, size, std::min(matrix.rows, matrix.columns));
+  const int bits = int4_bits(role, matrix);
   taken_ += size;
+  has_logits_ |= role == Role::logits;
   beyond_five_ += (bits - 5) * size;
   return bits;
 }
 
-int BitBudget::int4_bits(Role role, std::int64_t size, int width) const {
+int BitBudget::int4_bits(Role role, const MatrixSource& matrix) const {
+  const std::int64_t size = std::int64_t{matrix.rows} * matrix.columns;
+  const int width = std::min(matrix.rows, matrix.columns);
   if (role == Role::delicate) return 8;
   if (role == Role::tokens) return 4;
   if (role != Role::logits && bears_four_bits(width)) return role == Role::expansion ? 4 : 5;
@@ -43,7 +46,11 @@ int BitBudget::int4_bits(Role role, std::int64_t size, int width) const {
   // gets it only if there is enough for all that follows.
   const double spare =
       static_cast<double>(weights_) * (0.5 - kOverheadBits / width) - static_cast<double>(beyond_five_);
-  return static_cast<double>(role == Role::expansion ? std::max(weights_ - taken_, size) : size) <= spare ? 6 : 5;
+  const std::int64_t left = std::max(weights_ - taken_, size);
+  // A small encoder is half token table, which leaves two more for attention. A decoder must not outgrow Q4_K_M.
+  const bool attends = role == Role::product && matrix.rows >= matrix.columns;
+  if (attends && !has_logits_ && static_cast<double>(left + 2 * size) <= spare) return 8;
+  return static_cast<double>(role == Role::expansion ? left : size) <= spare ? 6 : 5;
 }
 
 }  // namespace simak

@@ -24,12 +24,13 @@ class BitBudget {
   int take(Role role, const MatrixSource& matrix);
 
  private:
-  [[nodiscard]] int int4_bits(Role role, std::int64_t size, int width) const;
+  [[nodiscard]] int int4_bits(Role role, const MatrixSource& matrix) const;
 
   Precision precision_;
   std::int64_t weights_ = 0;
   std::int64_t taken_ = 0;        // Of those.
   std::int64_t beyond_five_ = 0;  // The bits that they got, less five for each.
+  bool has_logits_ = false;
 };
 
 }  // namespace simak
